@@ -1,0 +1,126 @@
+"""Run blocks of work on threads, with progress and a prompt Ctrl-C."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sparsuit._runtime.checks import check_count
+from sparsuit._runtime.types import Array
+
+Result = TypeVar("Result")
+
+_BLOCK_SECONDS = 0.05
+_BLOCK_BYTES = 16 << 20
+# Below this, starting threads costs more than they save.
+_INLINE_SECONDS = 5e-4
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads to use. None is every core that the process may use; -1 too, -2 all but one."""
+    if n_jobs is not None and not (isinstance(n_jobs, int | np.integer) and n_jobs < 0):
+        return check_count("n_jobs", n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is not None:
+        return max(cores + 1 + int(n_jobs), 1)
+    share = os.environ.get("OMP_NUM_THREADS", "")  # how joblib and Dask tell a worker its share
+    return min(cores, int(share)) if share.isdigit() and int(share) > 0 else cores
+
+
+def block_size(n_items: int, *, seconds_each: float, bytes_each: float, at_least: int = 1) -> int:
+    """Items in a block: short, small, and enough blocks to share. It never depends on the threads."""
+    by_time = _BLOCK_SECONDS / seconds_each
+    to_share = max(n_items / 16, _INLINE_SECONDS / seconds_each)
+    return max(int(min(max(min(by_time, to_share), at_least), _BLOCK_BYTES / bytes_each)), 1)
+
+
+def run_blocks(
+    work: Callable[[slice, Array], Result],
+    n_items: int,
+    size: int,
+    *,
+    n_jobs: int | None,
+    progress: bool = False,
+    seconds_each: float = np.inf,
+) -> list[Result]:
+    """Call `work(block, cancelled)` on consecutive slices of the items; results come in order.
+
+    `cancelled[0]` turns true on Ctrl-C or when another block fails. Long work should poll it.
+    """
+    threads = thread_count(n_jobs)
+    blocks = [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
+    cancelled = np.zeros(1, np.bool_)
+    if n_items * seconds_each <= _INLINE_SECONDS:
+        with serial_blas():
+            return [work(block, cancelled) for block in blocks]
+
+    # Even one block goes to a worker, since Python handles Ctrl-C only between kernels.
+    with serial_blas(), ThreadPoolExecutor(threads) as pool, _progress_bar(n_items, progress) as advance:
+        try:
+            results = []
+            for block, future in [(block, pool.submit(work, block, cancelled)) for block in blocks]:
+                results.append(future.result())
+                advance(block.stop - block.start)
+            return results
+        except BaseException:
+            cancelled[0] = True
+            pool.shutdown(cancel_futures=True)
+            raise
+
+
+@contextlib.contextmanager
+def _progress_bar(n_items: int, wanted: bool) -> Iterator[Callable[[int], object]]:
+    if not (wanted and os.isatty(2)):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=n_items, delay=1, leave=False, unit="", unit_scale=True) as bar:
+        yield bar.update
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  Kernels call SciPy's BLAS, and only a loaded one is found.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread. The limit is process-wide, so only the last user to leave lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limit: Any = None
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if self.users == 0:
+                self.limit = _blas().limit(limits=1)
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if self.users == 0:
+                    self.limit.restore_original_limits()
+
+    def reset_in_child(self) -> None:
+        """A fork copies the count and the lock, but not the threads that would release them."""
+        if self.users:
+            self.limit.restore_original_limits()
+        self.lock, self.users = threading.Lock(), 0
+
+
+serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.reset_in_child)

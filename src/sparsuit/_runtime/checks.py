@@ -1,0 +1,76 @@
+"""Input checks. Each error names the argument and what is wrong with it."""
+
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sparsuit._runtime.types import Array, Matrix
+
+
+def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,)) -> Matrix:
+    """`value` as a numeric NumPy or SciPy sparse array, without a copy where it is one already."""
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; fill them, and say which are known with `observed`")
+    try:
+        array = value if sparse.issparse(value) else np.asarray(value)
+        if array.dtype == object:
+            array = np.array(array.tolist()) + 0.0
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype}")
+    if array.ndim not in ndims:
+        wanted = " or ".join(map(str, ndims))
+        raise ValueError(f"{name} must have {wanted} dimensions, but its shape is {array.shape}")
+    return array
+
+
+def check_finite(name: str, array: Matrix, *, where: Array | None = None) -> None:
+    """Raise at the first NaN or infinity, looking only at `where` if it is given."""
+    if sparse.issparse(array):
+        entries = array.tocoo()
+        bad = ~np.isfinite(entries.data)
+        if where is not None:
+            bad &= where[entries.coords]
+        places, values = np.transpose(entries.coords)[bad], entries.data[bad]
+    else:
+        bad = ~np.isfinite(array) if where is None else ~np.isfinite(array) & where
+        if not bad.any():
+            return
+        places, values = np.argwhere(bad), array[bad]
+    if len(values):
+        place = ", ".join(map(str, places[0]))
+        raise ValueError(f"{name} must have no NaN or infinity, but {name}[{place}] is {values[0]}")
+
+
+def check_count(name: str, value: Any, *, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def check_amount(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_indices(name: str, values: Any, size: int | None = None) -> Array:
+    """`values` as an integer array, each from 0 up to but not including `size`."""
+    given = np.asarray(list(values) if isinstance(values, set | frozenset) else values)
+    whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and (np.modf(given)[0] == 0).all())
+    if given.size and not whole:
+        raise ValueError(f"{name} must hold whole numbers, not {given.dtype} such as {given.flat[0]}")
+    outside = (given < 0) | (given >= (np.inf if size is None else size)) if given.size else given
+    if outside.any():
+        allowed = "at least 0" if size is None else f"from 0 to {size - 1}, for {size} features"
+        raise ValueError(f"{name} has the index {given[outside][0]}, but indices must be {allowed}")
+    return given.astype(np.intp)

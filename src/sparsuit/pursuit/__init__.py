@@ -1,0 +1,1 @@
+"""OMP, StructOMP and the kernels that they share."""

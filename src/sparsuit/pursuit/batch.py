@@ -1,0 +1,223 @@
+"""The kernel that pursues a block of signals, a batch at a time.
+
+After each step the screen needs every column's product with one vector. The Gram form combines
+rows of the Gram matrix, and finishes one signal before the next. The residual form keeps the
+batch in step, so that one matrix product serves all of its signals.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsuit._runtime.jit import inline, lanes_kernel, routine, view
+from sparsuit._runtime.lanes import padded_zeros
+from sparsuit._runtime.reference import by_reference
+from sparsuit._runtime.rows import add_row, combine, convert, dot, fill, multiply, set_scaled
+from sparsuit._runtime.types import Array
+from sparsuit.pursuit.dictionary import GRAM_UNIT, ROUNDING, Dictionary, safe_norm
+from sparsuit.pursuit.greedy import PROGRESS, Answers, Pursuit, Rules, advance, carry_on
+from sparsuit.pursuit.least_squares import Fit, fit_at, make_fits, reset, write_combination
+from sparsuit.pursuit.screen import BARRED, SLACK, Screen, follow, fresh_slack
+
+
+class Signals(NamedTuple):
+    values: Array  # (n_signals, n_channels, n_measurements); empty if the signals are atoms
+    observed: Array  # (n_signals, n_measurements), or no columns
+    max_residual: Array
+    atoms: Array  # for self-expression, the atom that each signal is; else empty
+
+
+class Workspace(NamedTuple):
+    """Memory for one batch. A *row* holds a signal, and a *slot* the state of a pursuit."""
+
+    fits: Fit
+    scales: Array
+    vectors: Array  # float32 operands of the next product
+    correlations: Array
+    products: Array
+    rooms: Array
+    full_room: Array  # a column's room before any step
+    bounds: Array
+    weights: Array  # a direction's weights in float32
+    scratch: Array
+    slacks: Array
+    feasible: Array
+    progress: Array
+    waiting: Array  # the rows that wait for the next product
+
+
+def make_workspace(
+    dictionary: Dictionary, signals: Signals, n_rows: int, capacity: int, *, precision: float, ridge: float
+) -> Workspace:
+    """Memory for batches of `n_rows` signals, whose fits hold up to `capacity` columns."""
+    _, n_channels, length = signals.values.shape
+    n_columns = len(dictionary.norms)
+    n_slots = 1 if len(dictionary.rough_gram) else n_rows
+    signal = padded_zeros((n_rows, n_channels, length))
+    mask = padded_zeros((n_rows, signals.observed.shape[1]))
+    products, rooms = padded_zeros((2, n_slots, n_columns), np.float32)
+    return Workspace(
+        make_fits(n_slots, signal, mask, capacity, precision=precision, ridge=ridge),
+        np.empty(n_rows),
+        padded_zeros((n_rows * n_channels, length), np.float32),
+        padded_zeros((n_rows * n_channels, n_columns), np.float32),
+        products,
+        rooms,
+        np.where(dictionary.norms > 0, np.float32(1 + ridge), np.float32(BARRED)),
+        padded_zeros((dictionary.stride,), np.float32),
+        np.zeros(capacity, np.float32),
+        padded_zeros((n_channels, length), np.float32),
+        np.zeros(n_slots, SLACK),
+        padded_zeros((n_slots, capacity)),
+        np.zeros(n_slots, PROGRESS),
+        np.zeros(n_rows, np.int64),
+    )
+
+
+@lanes_kernel
+def pursue_block(
+    dictionary: Dictionary,
+    rules: Rules,
+    signals: Signals,
+    work: Workspace,
+    answers: Answers,
+    cancelled: Array,
+) -> bool:
+    """Write every signal's answer. False if a signal is not finite."""
+    dictionary, rules, signals = by_reference(dictionary), by_reference(rules), by_reference(signals)
+    work, answers = by_reference(work), by_reference(answers)
+    has_gram = len(dictionary.rough_gram) > 0
+    for first in range(0, len(answers.stop), len(work.waiting)):
+        n_waiting = min(len(work.waiting), len(answers.stop) - first)
+        if not _load(dictionary, signals, work, first, n_waiting):
+            return False
+        is_start = True
+        while n_waiting:
+            n_active, n_waiting = n_waiting, 0
+            for i in range(n_active):
+                row = i if is_start else work.waiting[i]
+                pursuit = _pursuit_at(work, row, 0 if has_gram else row)
+                if is_start:
+                    _start(dictionary, signals, work, pursuit, first, row)
+                    if not carry_on(dictionary, rules, pursuit, answers):
+                        continue
+                else:
+                    _follow(pursuit, work.products[i], dictionary.product_error)
+                while not cancelled[0] and advance(dictionary, rules, pursuit, answers):
+                    fit, moved = pursuit.fit, pursuit.progress.moved
+                    if has_gram:
+                        _follow(pursuit, work.products[0], _gram_products(dictionary, pursuit, work))
+                    else:
+                        write_combination(dictionary, fit, fit.direction, moved)
+                        convert(work.vectors[n_waiting], fit.vector)
+                        work.waiting[n_waiting] = row
+                        n_waiting += 1
+                        break
+            multiply(dictionary.rough, work.vectors[:n_waiting], work.products[:n_waiting])
+            is_start = False
+        if cancelled[0]:
+            break
+    return True
+
+
+@view
+def _pursuit_at(work: Workspace, row: int, slot: int) -> Pursuit:
+    n_channels = len(work.scratch)
+    correlation = work.correlations[row * n_channels : (row + 1) * n_channels]
+    screen = Screen(correlation, work.rooms[slot], work.bounds, work.scratch, work.slacks[slot])
+    fit = fit_at(work.fits, row, slot)
+    return by_reference(Pursuit(fit, by_reference(screen), work.feasible[slot], work.progress[slot]))
+
+
+@inline
+def _follow(pursuit: Pursuit, products: Array, error: float) -> None:
+    if pursuit.progress.moved:
+        follow(pursuit.screen, pursuit.fit, products, error, pursuit.progress.room_change)
+
+
+@inline
+def _gram_products(dictionary: Dictionary, pursuit: Pursuit, work: Workspace) -> float:
+    """Write each column's product with the fit's direction, and return a bound on their error."""
+    fit, moved = pursuit.fit, pursuit.progress.moved
+    weight = 0.0
+    for i in range(moved):
+        work.weights[i] = fit.direction[i] * GRAM_UNIT
+        weight += abs(fit.direction[i])
+    combine(dictionary.rough_gram, fit.support[:moved], work.weights, work.products[0])
+    return weight * (dictionary.gram_error + (moved + 2) * ROUNDING)
+
+
+@routine
+def _load(dictionary: Dictionary, signals: Signals, work: Workspace, first: int, count: int) -> bool:
+    """Bring a batch to a safe scale and correlate it with every column. False if it is not finite."""
+    n_channels, is_masked = len(work.scratch), signals.observed.shape[1] > 0
+    if is_masked:
+        for row in range(count):
+            convert(work.fits.mask[row], signals.observed[first + row])
+            convert(work.vectors[row], work.fits.mask[row])
+        multiply(dictionary.rough_squares, work.vectors[:count], work.rooms[:count])
+
+    for row in range(count):
+        signal, norm = work.fits.signal[row], 0.0
+        for channel in range(n_channels):
+            values = signal[channel]
+            if len(signals.atoms):
+                fill(values, 0)
+                add_row(dictionary.columns, signals.atoms[first + row], 1.0, values)
+            else:
+                convert(values, signals.values[first + row, channel])
+            for i in range(signals.observed.shape[1]):
+                values[i] = values[i] if signals.observed[first + row, i] else 0.0
+            channel_norm = safe_norm(values)
+            if not np.isfinite(channel_norm):
+                return False
+            norm = max(norm, channel_norm)
+        # Most signals stay as they are, so that exact data gives exact coefficients.
+        scale = work.scales[row] = 1.0 if 1e-3 < norm < 1e3 else _power_of_two(norm)
+        for channel in range(n_channels):
+            set_scaled(signal[channel], signal[channel], 1 / scale, signal.shape[1])
+            convert(work.vectors[row * n_channels + channel], signal[channel])
+
+    if len(signals.atoms) and len(dictionary.rough_gram):
+        for row in range(count):
+            products = dictionary.rough_gram[signals.atoms[first + row]]
+            set_scaled(work.correlations[row], products, GRAM_UNIT, len(dictionary.norms))
+    else:
+        multiply(
+            dictionary.rough, work.vectors[: count * n_channels], work.correlations[: count * n_channels]
+        )
+    return True
+
+
+@inline
+def _power_of_two(norm: float) -> float:
+    return math.ldexp(0.5, max(math.frexp(norm)[1], -1000))
+
+
+@inline
+def _start(
+    dictionary: Dictionary, signals: Signals, work: Workspace, pursuit: Pursuit, first: int, row: int
+) -> None:
+    fit, room, progress = pursuit.fit, pursuit.screen.room, pursuit.progress
+    progress.signal, progress.scale = first + row, work.scales[row]
+    progress.target = (signals.max_residual[first + row] / progress.scale) ** 2
+    progress.n_atoms, progress.pending, progress.fewest_bits, progress.energy = 0, -1, np.inf, 0.0
+    for channel in range(len(fit.signal)):
+        progress.energy += dot(fit.signal[channel], fit.signal[channel], fit.signal.shape[1])
+    reset(fit, progress.energy)
+    pursuit.screen.slack.correlation, pursuit.screen.slack.room = fresh_slack(dictionary, fit), 0.0
+
+    if len(fit.mask):
+        progress.n_observed = int(dot(fit.mask, fit.mask, len(fit.mask)))
+        for column in range(len(room)):
+            least = room[column] * (1 - dictionary.product_error) + fit.state.ridge
+            room[column] = least if room[column] > 0 else BARRED
+    else:
+        progress.n_observed = signals.values.shape[2]
+        set_scaled(room, work.full_room, 1.0, len(room))
+    if len(signals.atoms):
+        room[signals.atoms[first + row]] = BARRED
+        pursuit.screen.slack.correlation = max(
+            pursuit.screen.slack.correlation, dictionary.gram_error + ROUNDING
+        )

@@ -1,0 +1,162 @@
+"""A dictionary as the kernels take it: real columns of unit norm, and perhaps their Gram matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sparsuit._runtime.blocks import run_blocks
+from sparsuit._runtime.checks import check_finite
+from sparsuit._runtime.jit import inline, kernel
+from sparsuit._runtime.lanes import padded, padded_zeros
+from sparsuit._runtime.rows import Rows, SparseRows, dot, set_scaled
+from sparsuit._runtime.types import Array, Matrix
+
+#: Half the spacing of float32 at 1: the most that one rounding can lose, relatively.
+ROUNDING = 2.0**-24
+#: The screen holds atom numbers in float32.
+MAX_ATOMS = 2**24
+#: No Gram matrices are held beyond this.
+GRAM_BYTES = 256 << 20
+#: The rough Gram matrix counts in these units. Its rows are most of what a large pursuit reads.
+GRAM_UNIT = 1 / 32767
+_GRAM_TILE = 512
+_NO_GRAM = np.zeros((0, 0))
+_NO_ROUGH_GRAM = np.zeros((0, 0), np.int16)
+
+
+class Dictionary(NamedTuple):
+    """An atom is one column, or one in each of several planes, which are then chosen together.
+
+    Column `plane * stride + atom` is the atom's in that plane. Columns that only pad are zero.
+    """
+
+    columns: Rows  # float64, one column a row
+    norms: Array  # what each column was divided by
+    stride: int
+    gram: Array  # float64, or empty
+    rough: Rows  # float32, one measurement a row
+    rough_squares: Rows  # its entries squared; only masks need them
+    rough_gram: Array  # int16, or empty
+    product_error: float  # bounds the error of a unit vector times `rough`
+    gram_error: float  # bounds the error of an entry of `rough_gram`
+
+
+def make_dictionary(planes: list[Matrix], *, name: str = "A", masked: bool = False) -> Dictionary:
+    """Normalise and lay out real matrices of one shape, (n_measurements, n_atoms)."""
+    n_rows, n_atoms = planes[0].shape
+    if n_atoms > MAX_ATOMS:
+        raise ValueError(f"{name} has {n_atoms:,} atoms; the limit is {MAX_ATOMS:,}")
+    stride = padded(n_atoms)
+    if sparse.issparse(planes[0]):
+        gap = sparse.csc_array((n_rows, stride - n_atoms))
+        joined = sparse.hstack([part for plane in planes for part in (plane, gap)], "csc", np.float64)
+        unit, norms = unit_rows(joined.T)
+        columns, rough = SparseRows.of(unit), SparseRows.of(unit.T, np.float32)
+        squares = rough._replace(values=rough.values**2) if masked else rough
+        terms = int(np.diff(columns.starts).max())
+    else:
+        columns = padded_zeros((len(planes) * stride, n_rows))
+        for at, plane in zip(range(0, len(columns), stride), planes, strict=True):
+            _transpose(plane, columns[at : at + n_atoms, :n_rows])
+        norms = np.empty(len(columns))
+        _normalise_rows(columns, norms)
+        rough = padded_zeros(columns.shape[::-1], np.float32)
+        _transpose(columns, rough)
+        squares = rough**2 if masked else rough
+        terms = n_rows
+    if not np.isfinite(norms).all():
+        check_finite(name, planes[0])
+        raise ValueError(f"{name} has a column whose norm is too large for float64")
+    error = (terms + 4) * ROUNDING
+    return Dictionary(columns, norms, stride, _NO_GRAM, rough, squares, _NO_ROUGH_GRAM, error, error)
+
+
+def unit_rows(matrix: Matrix) -> tuple[Matrix, Array]:
+    """A float64 copy with rows of unit norm, and the norms. Rows of zeros stay as they are."""
+    if not sparse.issparse(matrix):
+        unit, norms = padded_zeros(matrix.shape), np.empty(len(matrix))
+        unit[:, : matrix.shape[1]] = matrix
+        _normalise_rows(unit, norms)
+        return unit[:, : matrix.shape[1]], norms
+    csr = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    csr.sum_duplicates()
+    csr.eliminate_zeros()
+    counts = np.diff(csr.indptr)
+    norms = np.zeros(len(counts))
+    norms[counts > 0] = np.hypot.reduceat(np.abs(csr.data), csr.indptr[:-1][counts > 0])
+    with np.errstate(invalid="ignore"):  # the caller finds NaN in the norms
+        csr.data /= np.repeat(norms, counts)
+    return csr, norms
+
+
+def as_matrix(dictionary: Dictionary) -> Matrix:
+    """The columns, one a row, for NumPy or SciPy."""
+    columns = dictionary.columns
+    if not isinstance(columns, SparseRows):
+        return columns
+    shape = len(dictionary.norms), padded(len(dictionary.rough.starts) - 1)
+    return sparse.csr_array((columns.values, columns.indices, columns.starts), shape)
+
+
+def with_gram(dictionary: Dictionary, *, exact: bool, n_jobs: int | None) -> Dictionary:
+    """Add the rough Gram matrix, and the float64 one if `exact`."""
+    n = len(dictionary.norms)
+    # An odd number of cache lines in a row keeps the rows in use from evicting each other.
+    rough_gram = padded_zeros((n, (-(-n // 32) | 1) * 32), np.int16)
+    gram = np.empty((n, n)) if exact else _NO_GRAM
+    is_sparse = isinstance(dictionary.columns, SparseRows)
+    source = as_matrix(dictionary) if exact or is_sparse else dictionary.rough.T
+    tiles = [slice(at, min(at + _GRAM_TILE, n)) for at in range(0, n, _GRAM_TILE)]
+    pairs = [(rows, others) for i, rows in enumerate(tiles) for others in tiles[i:]]
+
+    def fill_tile(block: slice, _: Array) -> None:
+        rows, others = pairs[block.start]
+        tile = source[rows] @ source[others].T
+        tile = tile.toarray() if is_sparse else tile
+        if exact:
+            _set_symmetric(gram, rows, others, tile)
+        tile *= 1 / GRAM_UNIT
+        _set_symmetric(
+            rough_gram, rows, others, np.rint(tile, out=tile).clip(-32767, 32767, out=tile).astype(np.int16)
+        )
+
+    seconds = min(n, _GRAM_TILE) ** 2 * source.shape[1] * 3e-11
+    run_blocks(fill_tile, len(pairs), 1, n_jobs=n_jobs, seconds_each=seconds)
+    error = GRAM_UNIT / 2 + (0 if exact or is_sparse else dictionary.product_error)
+    return dictionary._replace(gram=gram, rough_gram=rough_gram, gram_error=error)
+
+
+def _set_symmetric(matrix: Array, rows: slice, others: slice, tile: Array) -> None:
+    matrix[rows, others] = tile
+    if rows != others:
+        _transpose(tile, matrix[others, rows])
+
+
+def _transpose(source: Array, out: Array) -> None:
+    """`out[:] = source.T`, in strips that stay in cache."""
+    strip = 64 if source.size > 1 << 16 and abs(source.strides[0]) > abs(source.strides[1]) else len(source)
+    for at in range(0, len(source), strip):
+        out[:, at : at + strip] = source[at : at + strip].T
+
+
+@inline
+def safe_norm(vector: Array) -> float:
+    """The norm of a padded vector, even where its squares would overflow or underflow."""
+    energy = dot(vector, vector, len(vector))
+    if 1e-280 < energy < 1e280 or np.isnan(energy):
+        return np.sqrt(energy)
+    shift = 2.0**-600 if energy > 1 else 2.0**600
+    energy = 0.0
+    for value in vector:
+        shifted = np.ldexp(value, -600 if shift < 1 else 600)
+        energy += shifted * shifted
+    return np.sqrt(energy) / shift
+
+
+@kernel
+def _normalise_rows(rows: Array, norms: Array) -> None:
+    for i in range(len(rows)):
+        norm = safe_norm(rows[i])
+        norms[i] = norm if not norm < 1e-300 else 0.0  # its reciprocal must be finite
+        set_scaled(rows[i], rows[i], 1 / norm if norms[i] else 0.0, rows.shape[1])

@@ -1,0 +1,202 @@
+"""Run the pursuit kernel over many signals: choose its form, cut the work into blocks, and gather."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsuit._runtime.blocks import block_size, run_blocks
+from sparsuit._runtime.jit import kernel
+from sparsuit._runtime.rows import SparseRows
+from sparsuit._runtime.types import Array
+from sparsuit.pursuit.batch import Signals, make_workspace, pursue_block
+from sparsuit.pursuit.dictionary import GRAM_BYTES, Dictionary, with_gram
+from sparsuit.pursuit.greedy import Answers, Rules
+from sparsuit.pursuit.result import Codes, Paths, Stop
+
+# Rough seconds for one multiply-add. Only their ratios and order of magnitude matter.
+_IN_BLAS, _FROM_CACHE, _SCATTERED = 1.5e-11, 6e-11, 1e-9
+# A pursuit of unknown length first gets room for this many atoms, then four times more, and so on.
+_FIRST_CAPACITY = 64
+_BATCH_BYTES = 32 << 20
+
+
+class NotFiniteError(ValueError):
+    """A signal has a NaN or an infinity, or its norm overflows."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    n_atoms: int
+    n_nonzero: int | None
+    by_code_length: bool = False
+    ols: bool = False
+    positive: bool = False
+    ridge: float = 0.0
+    precision: float = float(np.finfo(np.float64).eps)
+    keep_path: bool = False
+
+
+class Outcome(NamedTuple):
+    codes: Codes
+    paths: Paths | None
+    residual_norm: Array
+    stop: Array
+
+    @classmethod
+    def join(cls, parts: list["Outcome"]) -> "Outcome":
+        paths = [part.paths for part in parts if part.paths is not None]
+        return cls(
+            Codes.join([part.codes for part in parts]),
+            Paths(np.concatenate([p.n_steps for p in paths]), Codes.join([p.codes for p in paths]))
+            if paths
+            else None,
+            np.concatenate([part.residual_norm for part in parts]),
+            np.concatenate([part.stop for part in parts]),
+        )
+
+    def take(self, order: Array) -> "Outcome":
+        paths = None
+        if self.paths is not None:
+            n_steps, codes = self.paths
+            steps = np.arange(len(codes.sizes))
+            paths = Paths(n_steps[order], codes.take(Codes(n_steps, steps, steps).take(order).atoms))
+        return Outcome(self.codes.take(order), paths, self.residual_norm[order], self.stop[order])
+
+
+def exact_share(precision: float) -> float:
+    """The share of a signal's energy that rounding alone can leave, in data of this precision."""
+    return max(4 * precision, 2e-14) ** 2
+
+
+def pursue(
+    dictionary: Dictionary,
+    read: Callable[[slice], Signals],
+    n_signals: int,
+    settings: Settings,
+    *,
+    n_jobs: int | None,
+    progress: bool,
+) -> Outcome:
+    """Code the signals that `read` gives for each slice."""
+    sample = read(slice(0, min(n_signals, 1)))
+    _, n_channels, length = sample.values.shape
+    most = min(settings.n_nonzero or length, length, settings.n_atoms)
+    is_open_ended = settings.by_code_length or bool(sample.max_residual.any())
+    capacity = min(most, _FIRST_CAPACITY if is_open_ended else 16 * _FIRST_CAPACITY)
+    n_steps = min(most, max(length // 8, 4)) if is_open_ended else most
+    dictionary, seconds = _choose_form(dictionary, sample, n_signals, n_steps, n_jobs)
+
+    def work(block: slice, cancelled: Array) -> Outcome:
+        return _pursue_signals(dictionary, read(block), settings, capacity, cancelled)
+
+    if n_signals == 0:
+        return work(slice(0, 0), np.zeros(1, np.bool_))
+    entries = capacity + 1 if settings.keep_path else 1
+    memory = 8 * n_channels * (len(sample.values) * length + 2 * entries * capacity)
+    size = block_size(n_signals, seconds_each=seconds, bytes_each=memory, at_least=64)
+    return Outcome.join(
+        run_blocks(work, n_signals, size, n_jobs=n_jobs, progress=progress, seconds_each=seconds)
+    )
+
+
+def _choose_form(
+    dictionary: Dictionary, sample: Signals, n_signals: int, n_steps: int, n_jobs: int | None
+) -> tuple[Dictionary, float]:
+    """Add the Gram matrices that pay for themselves. Also estimate the seconds that a signal takes."""
+    _, n_channels, length = sample.values.shape
+    n_columns = len(dictionary.norms)
+    n_steps *= n_columns // dictionary.stride
+    pairs = n_steps**2 / 2
+    if isinstance(dictionary.rough, SparseRows):
+        entries = len(dictionary.rough.values)
+        product = _SCATTERED * entries
+        gram = _SCATTERED * (float(np.sum(np.diff(dictionary.rough.starts) ** 2.0)) + 3 * n_columns**2)
+        crossing, exact_gram = _SCATTERED * pairs * entries / n_columns, _SCATTERED * n_columns**2
+    else:
+        product = length * n_columns * (_IN_BLAS if n_signals >= 16 else _FROM_CACHE)
+        gram = exact_gram = n_columns**2 * (_IN_BLAS * length / 2 + _SCATTERED)
+        crossing = pairs * (2 * _FROM_CACHE * length + 4 * _SCATTERED)
+    shared = n_steps * (1e-7 + 3 * _FROM_CACHE * n_columns * n_channels)
+    shared += 0 if len(sample.atoms) else n_channels * product
+    by_residual = shared + n_steps * product + 2 * crossing
+    by_gram = shared + _FROM_CACHE * pairs * n_columns + crossing
+
+    is_masked = sample.observed.shape[1] > 0
+    if is_masked or 2 * n_columns**2 > GRAM_BYTES or gram > n_signals * (by_residual - by_gram):
+        return dictionary, by_residual
+    exact = 10 * n_columns**2 <= GRAM_BYTES and exact_gram < n_signals * crossing
+    return with_gram(dictionary, exact=exact, n_jobs=n_jobs), by_gram - exact * crossing
+
+
+def _pursue_signals(
+    dictionary: Dictionary, signals: Signals, settings: Settings, capacity: int, cancelled: Array
+) -> Outcome:
+    n_signals, (_, n_channels, length) = len(signals.max_residual), signals.values.shape
+    n_planes = len(dictionary.norms) // dictionary.stride
+    n_entries = capacity + 1 if settings.keep_path else 1
+    answers = Answers(
+        np.empty((n_signals, n_entries, capacity), np.int32),
+        np.empty((n_signals, n_entries, capacity, n_planes, n_channels)),
+        np.zeros((n_signals, n_entries), np.int32),
+        np.empty(n_signals),
+        np.zeros(n_signals, np.uint8),
+    )
+    rules = Rules(
+        settings.n_nonzero or settings.n_atoms + 1,
+        settings.n_atoms,
+        settings.by_code_length,
+        settings.ols,
+        settings.positive,
+        exact_share(settings.precision),
+    )
+    row_bytes = 12 * n_channels * (len(dictionary.norms) + length)
+    if not len(dictionary.rough_gram):
+        row_bytes += 8 * (n_planes * capacity) ** 2
+    n_rows = max(min(n_signals, 128, _BATCH_BYTES // row_bytes), 1)
+    work = make_workspace(
+        dictionary, signals, n_rows, n_planes * capacity, precision=settings.precision, ridge=settings.ridge
+    )
+    values = signals.values.view()
+    values.flags.writeable = False  # so that read-only input needs no kernel of its own
+    if not pursue_block(dictionary, rules, signals._replace(values=values), work, answers, cancelled):
+        raise NotFiniteError("a signal's norm is not finite in float64")
+
+    paths = None
+    if settings.keep_path:
+        paths = Paths(np.count_nonzero(answers.sizes[:, 1:], axis=1), _pack(answers, 1, n_entries))
+        paths = paths._replace(codes=paths.codes._replace(sizes=paths.codes.sizes[paths.codes.sizes > 0]))
+    outcome = Outcome(_pack(answers, 0, 1), paths, answers.residual_norm, answers.stop)
+
+    again = np.flatnonzero(answers.stop == Stop.OUT_OF_ROOM)
+    if len(again) == 0 or cancelled[0]:
+        return outcome
+    rest = Signals(*(field[again] if len(field) else field for field in signals))
+    larger = min(4 * capacity, settings.n_nonzero or length, length, settings.n_atoms)
+    order = np.arange(n_signals)
+    order[again] = n_signals + np.arange(len(again))
+    return Outcome.join([outcome, _pursue_signals(dictionary, rest, settings, larger, cancelled)]).take(order)
+
+
+def _pack(answers: Answers, first: int, last: int) -> Codes:
+    """Entries `first` up to `last` of every signal, without their padding."""
+    sizes = answers.sizes[:, first:last].ravel()
+    n_entries = int(sizes.sum())
+    codes = Codes(sizes, np.empty(n_entries, np.int32), np.empty((n_entries, *answers.coef.shape[3:])))
+    _copy_entries(answers, first, last, codes.atoms, codes.coef.reshape(-1))
+    return codes
+
+
+@kernel
+def _copy_entries(answers: Answers, first: int, last: int, atoms: Array, coef: Array) -> None:
+    per_atom = answers.coef.shape[3] * answers.coef.shape[4]
+    at = 0
+    for signal in range(len(answers.sizes)):
+        for entry in range(first, last):
+            size, source = answers.sizes[signal, entry], answers.coef[signal, entry].flat
+            for i in range(size):
+                atoms[at + i] = answers.atoms[signal, entry, i]
+            for i in range(size * per_atom):
+                coef[at * per_atom + i] = source[i]
+            at += size

@@ -1,0 +1,107 @@
+"""Orthogonal matching pursuit."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from sparsuit._runtime.checks import as_numbers, check_choice, check_count
+from sparsuit._runtime.types import Array
+from sparsuit.pursuit.batch import Signals
+from sparsuit.pursuit.engine import NotFiniteError, Settings, pursue
+from sparsuit.pursuit.problem import Problem
+from sparsuit.pursuit.result import SparseFit
+
+_NO_ATOMS = np.zeros(0, np.int64)
+
+
+def omp(
+    A: Any,
+    y: Any,
+    n_nonzero: int | None = None,
+    *,
+    max_residual: Any = None,
+    rule: Literal["omp", "ols"] = "omp",
+    observed: Any = None,
+    positive: bool = False,
+    shared_support: bool = False,
+    path: bool = False,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> SparseFit:
+    """Write each signal as a combination of a few columns of `A`, chosen greedily.
+
+    Parameters
+    ----------
+    A : array or sparse array, (n_measurements, n_atoms)
+        Real or complex, in any units. Columns need not have unit norm.
+    y : array or sparse array, (n_measurements,) or (n_measurements, n_signals)
+    n_nonzero : int, optional
+        Stop at this many atoms.
+    max_residual : float or array (n_signals,), optional
+        Stop when the residual's norm (not its square) is at most this. With `shared_support`,
+        it is the norm of all the residuals together. With neither rule, each signal keeps the
+        fit on its path that describes it in the fewest bits.
+    rule : "omp" or "ols"
+        Take the atom most correlated with the residual, or the one that lowers it most.
+    observed : boolean array, (n_measurements,) or shaped like `y`, optional
+        True where a value is known. The other entries of `y` are ignored, and may be NaN.
+    positive : bool
+        Keep every coefficient above zero. An atom whose coefficient would not be is dropped.
+    shared_support : bool
+        Use the same atoms for all the signals.
+    path : bool
+        Keep the coefficients after each step, as `fit.path`.
+    n_jobs : int, optional
+        Threads; by default, every core. The answer does not depend on it.
+    progress : bool
+        Show a bar at a terminal, once the work has taken a second.
+
+    Returns
+    -------
+    SparseFit
+        Coefficients in the caller's units; single precision if both `A` and `y` are.
+
+    Examples
+    --------
+    >>> omp([[1, 8], [0, 6]], [2, 0], n_nonzero=1).coef
+    array([2., 0.])
+    """
+    problem = Problem(A, y, observed=observed, shared_support=shared_support)
+    check_choice("rule", rule, ("omp", "ols"))
+    if positive and problem.is_complex:
+        raise ValueError("positive=True needs real A and y, since complex coefficients have no sign")
+    if positive and problem.signals_per_task > 1:
+        raise ValueError("positive=True cannot be combined with shared_support=True")
+    settings = Settings(
+        problem.n_atoms,
+        None if n_nonzero is None else min(check_count("n_nonzero", n_nonzero), problem.n_atoms + 1),
+        by_code_length=n_nonzero is None and max_residual is None,
+        ols=rule == "ols",
+        positive=bool(positive),
+        precision=problem.precision,
+        keep_path=bool(path),
+    )
+    limits = _residual_limits(max_residual, problem.n_tasks)
+
+    def read(tasks: slice) -> Signals:
+        return Signals(*problem.signals(tasks), limits[tasks].astype(np.float64), _NO_ATOMS)
+
+    try:
+        outcome = pursue(
+            problem.dictionary(), read, problem.n_tasks, settings, n_jobs=n_jobs, progress=progress
+        )
+    except NotFiniteError:
+        pass
+    else:
+        return SparseFit(*problem.result_fields(*outcome))
+    problem.check_signals()
+    raise ValueError("y has a signal whose norm is too large for float64")
+
+
+def _residual_limits(max_residual: Any, n_tasks: int) -> Array:
+    limits = as_numbers("max_residual", 0.0 if max_residual is None else max_residual, ndims=(0, 1))
+    if limits.shape not in ((), (n_tasks,)):
+        raise ValueError(f"max_residual must be one number or {n_tasks}, but its shape is {limits.shape}")
+    if limits.dtype.kind == "c" or not (limits >= 0).all():
+        raise ValueError(f"max_residual must be at least 0, not {limits.min()}")
+    return np.broadcast_to(limits, (n_tasks,))
