@@ -28,6 +28,23 @@ def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,)) -> Matri
     return array
 
 
+def as_points(name: str, value: Any) -> Matrix:
+    """`value` as a real, finite matrix with at least one row and column."""
+    points = as_numbers(name, value)
+    if points.dtype.kind == "c":
+        raise ValueError(f"{name} must be real; put the real and imaginary parts in separate columns")
+    if 0 in points.shape:
+        raise ValueError(f"{name} must have a row and a column, but its shape is {points.shape}")
+    check_finite(name, points)
+    return points
+
+
+def precision_of(*arrays: Matrix) -> float:
+    """The machine epsilon of float32 if all the arrays are that narrow, or else of float64."""
+    is_single = all(array.dtype.char in "efF" for array in arrays)
+    return float(np.finfo(np.float32 if is_single else np.float64).eps)
+
+
 def check_finite(name: str, array: Matrix, *, where: Array | None = None) -> None:
     """Raise at the first NaN or infinity, looking only at `where` if it is given."""
     if sparse.issparse(array):

@@ -37,6 +37,10 @@ class Settings:
     precision: float = float(np.finfo(np.float64).eps)
     keep_path: bool = False
 
+    def most_atoms(self, n_measurements: int) -> int:
+        rank = self.n_atoms if self.ridge else min(n_measurements, self.n_atoms)
+        return min(self.n_nonzero or rank, rank)
+
 
 class Outcome(NamedTuple):
     codes: Codes
@@ -82,7 +86,7 @@ def pursue(
     """Code the signals that `read` gives for each slice."""
     sample = read(slice(0, min(n_signals, 1)))
     _, n_channels, length = sample.values.shape
-    most = min(settings.n_nonzero or length, length, settings.n_atoms)
+    most = settings.most_atoms(length)
     is_open_ended = settings.by_code_length or bool(sample.max_residual.any())
     capacity = min(most, _FIRST_CAPACITY if is_open_ended else 16 * _FIRST_CAPACITY)
     n_steps = min(most, max(length // 8, 4)) if is_open_ended else most
@@ -173,7 +177,7 @@ def _pursue_signals(
     if len(again) == 0 or cancelled[0]:
         return outcome
     rest = Signals(*(field[again] if len(field) else field for field in signals))
-    larger = min(4 * capacity, settings.n_nonzero or length, length, settings.n_atoms)
+    larger = min(4 * capacity, settings.most_atoms(length))
     order = np.arange(n_signals)
     order[again] = n_signals + np.arange(len(again))
     return Outcome.join([outcome, _pursue_signals(dictionary, rest, settings, larger, cancelled)]).take(order)

@@ -113,7 +113,7 @@ def carry_on(dictionary: Dictionary, rules: Rules, pursuit: Pursuit, answers: An
         stop = Stop.N_NONZERO
     elif is_hopeless:
         stop = Stop.CODE_LENGTH
-    elif n_atoms >= min(rules.n_choices, progress.n_observed):
+    elif n_atoms >= rules.n_choices or (n_atoms >= progress.n_observed and not pursuit.fit.state.ridge):
         stop = Stop.LEAST_SQUARES
     elif n_atoms >= answers.atoms.shape[2]:
         answers.stop[signal] = Stop.OUT_OF_ROOM

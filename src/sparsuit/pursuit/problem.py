@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.checks import as_numbers, check_finite
+from sparsuit._runtime.checks import as_numbers, check_finite, precision_of
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
 from sparsuit.pursuit.result import Codes, Paths
@@ -37,11 +37,10 @@ class Problem:
         self.signals_per_task = n_signals if shared_support and n_signals else 1
         self.n_tasks = n_signals // self.signals_per_task
         self.n_atoms: int = self.A.shape[1]
-        is_single_precision = all(part.dtype.char in "efF" for part in (self.A, self.y))
-        self.precision = float(np.finfo(np.float32 if is_single_precision else np.float64).eps)
+        self.precision = precision_of(self.A, self.y)
         self.has_complex_atoms = self.A.dtype.kind == "c"
         self.is_complex = self.has_complex_atoms or self.y.dtype.kind == "c"
-        self.dtype = np.dtype(("dD", "fF")[is_single_precision][self.is_complex])
+        self.dtype = np.dtype(("dD", "fF")[self.precision > 1e-10][self.is_complex])
         self.is_stacked = (
             self.observed is not None
             and self.signals_per_task > 1

@@ -1,0 +1,1 @@
+"""Graphs of points, their spectral cuts, and the subspaces of the clusters."""

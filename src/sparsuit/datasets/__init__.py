@@ -1,0 +1,13 @@
+"""Seeded generators for the signals and point sets of both papers, and dictionaries to code with."""
+
+from sparsuit.datasets.dictionaries import gaussian_matrix, overcomplete_dct
+from sparsuit.datasets.signals import strongly_sparse_line, weakly_sparse_line
+from sparsuit.datasets.subspaces import union_of_subspaces
+
+__all__ = [
+    "gaussian_matrix",
+    "overcomplete_dct",
+    "strongly_sparse_line",
+    "union_of_subspaces",
+    "weakly_sparse_line",
+]

@@ -1,0 +1,36 @@
+"""Signals whose supports have structure."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsuit._runtime.types import Array
+
+
+def strongly_sparse_line(
+    n_features: int = 512, n_nonzero: int = 64, n_runs: int = 4, *, random_state: Any = 0
+) -> Array:
+    """Random signs in runs that never touch: the StructOMP paper's first experiment."""
+    if not 1 <= n_runs <= n_nonzero <= n_features - 2 * n_runs:
+        raise ValueError(
+            f"{n_runs} separate runs with {n_nonzero} nonzeros do not fit in {n_features} features"
+        )
+    rng = np.random.default_rng(random_state)
+    shares = 1 + np.abs(rng.standard_normal(n_runs))
+    lengths = 1 + _apportion(n_nonzero - n_runs, shares)
+    cells = lengths + 2 + _apportion(n_features - n_nonzero - 2 * n_runs, shares)
+    starts = np.cumsum(cells) - cells + rng.integers(1, cells - lengths)
+    signal = np.zeros(n_features)
+    for start, length in zip(starts, lengths, strict=True):
+        signal[start : start + length] = rng.choice([-1.0, 1.0], length)
+    return signal
+
+
+def weakly_sparse_line() -> Array:
+    """The StructOMP paper's two peaks, on 512 entries. The largest 32 hold 95% of the absolute sum."""
+    t = np.arange(1, 513)
+    return (2.0 + (t - 101) ** 2) ** -1.38 - (2.0 + (t - 302) ** 2) ** -1.1
+
+
+def _apportion(total: int, shares: Array) -> Array:
+    return np.diff(np.rint(total * np.cumsum(shares) / shares.sum()).astype(int), prepend=0)

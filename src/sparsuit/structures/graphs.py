@@ -1,0 +1,198 @@
+"""Supports that form a few connected regions: any graph, grids and lines."""
+
+import copy
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from sparsuit._runtime.checks import as_numbers, check_count, check_finite, check_indices
+from sparsuit._runtime.types import Array, Matrix
+from sparsuit.structures.base import TariffStructure, padded_sets
+from sparsuit.structures.names import locate
+from sparsuit.structures.tariff import Tariff
+
+# A node with more neighbors than this is a hub, and is a block only alone.
+_HUB_DEGREE = 32
+
+
+class Graph(TariffStructure):
+    """Features are nodes, and a support has few connected components.
+
+    With g components, p nodes and a largest degree d, `coding_length` is the bound of the paper's
+    Proposition 10, `g log2(2p) + 2 log2(1 + d) |F|`, and `complexity` is `g log2(p) + |F|`.
+
+    Parameters
+    ----------
+    adjacency : square array or sparse array, list of edges, or networkx graph
+        Edges are pairs of indices or of column names. Directions, weights and self-loops are ignored.
+    n_features : int, optional
+        For a list of edges; by default it is taken from the data.
+
+    Attributes
+    ----------
+    adjacency : sparse array
+    unmatched : list
+        After `bind`, the node names that the data lacks.
+    """
+
+    def __init__(self, adjacency: Any, *, n_features: int | None = None) -> None:
+        self._edges, size, self._node_names = _read_graph(adjacency)
+        if None not in (size, n_features) and size != n_features:
+            raise ValueError(f"the graph has {size} nodes, but n_features is {n_features}")
+        self._fixed_size = size or n_features
+        self.unmatched: list[Hashable] = []
+        super().__init__(self._fixed_size or int(self._edges.max(initial=0)) + 1)
+        check_indices("an edge", self._edges, self.n_features)
+
+    def bind(self, n_features: int, feature_names: Sequence[str] | None = None) -> Self:
+        by_name = self._node_names is not None and (feature_names is not None or self._fixed_size is None)
+        if not by_name and (self._fixed_size is not None or n_features == self.n_features):
+            super().bind(n_features)
+            return self
+        bound = copy.copy(self)
+        if self._node_names is not None:
+            places, bound.unmatched = locate(self._node_names, feature_names)
+            edges = np.array([places.get(name, -1) for name in self._node_names])[self._edges]
+            bound._edges = edges[(edges >= 0).all(axis=1)]
+        check_indices("an edge", bound._edges, n_features)
+        bound.n_features, bound._fixed_size, bound._node_names = n_features, n_features, None
+        vars(bound).pop("adjacency", None)
+        return bound
+
+    @cached_property
+    def adjacency(self) -> Matrix:
+        return undirected(self._edges, self.n_features)
+
+    def coding_length(self, support: Any) -> float:
+        step_bits = 2 * math.log2(1 + np.diff(self.adjacency.indptr).max())
+        code = Tariff(
+            np.full(self.n_features, step_bits),
+            adjacency=self.adjacency,
+            component_cost=math.log2(2 * self.n_features),
+        )
+        return code.charge(self._features(support))
+
+    def tariff(self) -> Tariff:
+        return component_tariff(self.adjacency)
+
+    def blocks(self) -> Matrix:
+        """Single nodes, edges, and each node with its neighbors."""
+        nodes = sparse.eye_array(self.n_features, format="csr")
+        ordinary = sparse.diags_array((np.diff(self.adjacency.indptr) <= _HUB_DEGREE).astype(float))
+        adjacency = sparse.csr_array(ordinary @ self.adjacency @ ordinary)
+        edges = padded_sets(np.transpose(sparse.triu(adjacency).nonzero()), self.n_features)
+        return sparse.vstack([nodes, edges, (adjacency + nodes)[adjacency.sum(axis=1) > 1]], format="csr")
+
+
+class Grid(Graph):
+    """Pixels or voxels in C order, each joined to the next along every axis."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self.shape = check_shape(shape)
+        edges = [self._placements(np.outer([0, 1], axis)) for axis in np.eye(len(self.shape), dtype=int)]
+        edges_inside = np.concatenate(edges)
+        super().__init__(edges_inside[(edges_inside >= 0).all(axis=1)], n_features=math.prod(self.shape))
+
+    def blocks(self) -> Matrix:
+        """A graph's blocks, and squares or cubes; along a line, runs."""
+        extents = np.array(self.shape) > 1
+        if extents.sum() <= 1:
+            sides, parts = _RUNS, []
+        else:
+            sides, parts = _SIDES[: 2 if extents.sum() == 2 else 1], [super().blocks()]
+        for side in sides:
+            box = np.array(list(itertools.product(*(range(side if extent else 1) for extent in extents))))
+            parts.append(padded_sets(self._placements(box), self.n_features))
+        return sparse.vstack(parts, format="csr")
+
+    def _placements(self, offsets: Array) -> Array:
+        """The nodes under a shape at every position; -1 where it overhangs."""
+        nodes = np.arange(math.prod(self.shape), dtype=np.int32).reshape(self.shape)
+        nodes = np.pad(nodes, [(0, reach) for reach in offsets.max(axis=0)], constant_values=-1)
+        windows = (
+            tuple(slice(at, at + side) for at, side in zip(row, self.shape, strict=True)) for row in offsets
+        )
+        return np.stack([nodes[window].ravel() for window in windows], axis=1)
+
+
+_RUNS = (1, 3, 6, 12)
+_SIDES = (2, 3)
+
+
+class Line(Grid):
+    """Features in a row, whose support is a few runs."""
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__((check_count("n_features", n_features),))
+
+
+def check_shape(shape: Any) -> tuple[int, ...]:
+    sides = tuple(check_count("each side of shape", side) for side in np.atleast_1d(shape).tolist())
+    if not sides:
+        raise ValueError("shape must have at least one side")
+    return sides
+
+
+def component_tariff(adjacency: Matrix) -> Tariff:
+    """The complexity of the paper's experiments: `g log2(p) + |F|`."""
+    return Tariff(
+        np.ones(adjacency.shape[0]), adjacency=adjacency, component_cost=math.log2(adjacency.shape[0])
+    )
+
+
+def undirected(edges: Array, n_nodes: int) -> Matrix:
+    """The symmetric 0/1 matrix of (n_edges, 2) edges, without self-loops."""
+    edges = edges[edges[:, 0] != edges[:, 1]]
+    matrix = sparse.csr_array(
+        (np.ones(edges.size), (edges.ravel(), edges[:, ::-1].ravel())), (n_nodes, n_nodes)
+    )
+    matrix.data[:] = 1
+    return matrix
+
+
+def _read_graph(graph: Any) -> tuple[Array, int | None, list[Hashable] | None]:
+    """Edges as indices, the number of nodes if the input fixes it, and the nodes' names if it has them."""
+    if isinstance(graph, Graph):
+        return graph._edges, graph._fixed_size, graph._node_names
+    if hasattr(graph, "nodes") and hasattr(graph, "edges"):
+        nodes, edges = list(graph.nodes), list(graph.edges())
+        if all(isinstance(node, int | np.integer) for node in nodes):
+            size = len(nodes) if set(nodes) == set(range(len(nodes))) else None
+            return (
+                check_indices("an edge", edges + [(node, node) for node in nodes]).reshape(-1, 2),
+                size,
+                None,
+            )
+        return _numbered(edges, nodes), len(nodes), nodes if isinstance(nodes[0], str) else None
+    if not sparse.issparse(graph):
+        is_array = hasattr(graph, "shape")
+        graph = np.asarray(graph if is_array else list(graph))
+        is_matrix = (
+            is_array and graph.shape == (2, 2) and graph.dtype.kind in "biuf" and np.abs(graph).max() <= 1
+        )
+        if graph.size == 0 or (graph.ndim == 2 and graph.shape[1] == 2 and not is_matrix):
+            if not any(isinstance(node, str) for node in graph.flat[:2]):
+                return (
+                    check_indices("an edge", graph.tolist() if graph.dtype == object else graph).reshape(
+                        -1, 2
+                    ),
+                    None,
+                    None,
+                )
+            nodes = list(dict.fromkeys(graph.ravel().tolist()))
+            return _numbered(graph.tolist(), nodes), None, nodes
+    matrix = as_numbers("adjacency", graph)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"adjacency must be square or a list of pairs, but its shape is {matrix.shape}")
+    check_finite("adjacency", matrix)
+    return np.transpose(matrix.nonzero()), matrix.shape[0], None
+
+
+def _numbered(edges: list[Any], nodes: list[Hashable]) -> Array:
+    number = {node: i for i, node in enumerate(nodes)}
+    return np.array([(number[a], number[b]) for a, b in edges], np.intp).reshape(-1, 2)

@@ -1,0 +1,168 @@
+"""Supports that follow a hierarchy: any forest, and the tree of a wavelet transform."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from sparsuit._runtime.checks import as_numbers, check_choice, check_count, check_indices
+from sparsuit._runtime.types import Array, Matrix
+from sparsuit.structures.base import TariffStructure, padded_sets
+from sparsuit.structures.graphs import check_shape, component_tariff, undirected
+from sparsuit.structures.tariff import Tariff, with_ancestors
+
+# A block holds a node's nearest ancestors: all of them, unless that would take more entries than this.
+_BLOCK_ENTRIES = 1 << 22
+_LEAST_ANCESTORS = 32
+
+
+class Tree(TariffStructure):
+    """A forest, whose nodes or whose leaves are the features.
+
+    With `variables="nodes"`, a support holds the parent of each of its nodes; for any other,
+    `coding_length` is infinite. It takes one bit for each child of a node in the support.
+    `complexity` is that of the tree as a `Graph`.
+
+    With `variables="leaves"`, feature j is the j-th leaf in order of node number. Each inner node
+    above the support says which children lead to it: `log2(3)` bits for two. `complexity` adds `|F|`.
+
+    Parameters
+    ----------
+    parents : array (n_nodes,)
+        Each node's parent; -1 for a root.
+    variables : "nodes" or "leaves"
+    """
+
+    def __init__(self, parents: Any, *, variables: Literal["nodes", "leaves"] = "nodes") -> None:
+        check_choice("variables", variables, ("nodes", "leaves"))
+        self.variables = variables
+        parents = _check_parents(parents)
+        n_features = len(parents)
+        if variables == "leaves":  # renumber, so that the features come first
+            is_inner = np.isin(np.arange(len(parents)), parents)
+            order = np.argsort(is_inner, kind="stable")
+            parents, n_features = np.append(np.argsort(order), -1)[parents[order]], int((~is_inner).sum())
+        super().__init__(n_features)
+        self.parents = parents
+
+    @cached_property
+    def adjacency(self) -> Matrix:
+        children = np.flatnonzero(self.parents >= 0)
+        return undirected(np.column_stack([children, self.parents[children]]), len(self.parents))
+
+    def coding_length(self, support: Any) -> float:
+        features = self._features(support)
+        nodes = with_ancestors(features, self.parents)
+        if len(nodes) == 0:
+            return 0.0
+        if self.variables == "nodes" and len(nodes) > len(features):
+            return np.inf
+        bits = self._branching_bits()
+        return float(bits[nodes].sum() + bits[-1])
+
+    def tariff(self) -> Tariff:
+        if self.variables == "nodes":
+            return component_tariff(self.adjacency)
+        bits = self._branching_bits()
+        bits[: self.n_features] += 1
+        top = len(self.parents)  # a hidden node above the roots
+        return Tariff(bits, parents=np.append(np.where(self.parents < 0, top, self.parents), -1))
+
+    def blocks(self) -> Matrix:
+        """Each node with its ancestors; or single leaves, and the leaves under each inner node."""
+        chain = [np.arange(self.n_features)]
+        above = np.append(self.parents, -1)
+        for _ in range(max(_LEAST_ANCESTORS, _BLOCK_ENTRIES // self.n_features)):
+            if (above[chain[-1]] < 0).all():
+                break
+            chain.append(above[chain[-1]])
+        chains = padded_sets(np.stack(chain, axis=1), len(self.parents))
+        return chains if self.variables == "nodes" else chains.T.tocsr()
+
+    def _branching_bits(self) -> Array:
+        """Bits to say which children of each node are taken; last, which roots."""
+        counts = np.roll(np.bincount(self.parents + 1, minlength=len(self.parents) + 1), -1)
+        some = counts + np.log2(1 - 0.5 ** np.maximum(counts, 1), where=counts > 0, out=np.zeros(len(counts)))
+        return some if self.variables == "leaves" else np.append(counts[:-1], some[-1])
+
+
+class WaveletTree(Tree):
+    """The coefficients of a wavelet transform, each the child of the one above it at the next coarser scale.
+
+    They are ordered as `pywt.coeffs_to_array(coeffs)[0].ravel()` orders them, with `mode="periodization"`.
+    Where a side is not divisible by `2 ** level`, that array is larger than `shape`, and its padding is
+    never chosen.
+
+    Parameters
+    ----------
+    shape : int or tuple of ints
+        The signal's, image's or volume's.
+    wavelet : str
+    level : int, optional
+        By default the deepest that PyWavelets allows.
+
+    Attributes
+    ----------
+    bands : array (n_features,)
+        0 for the approximation, then a number for each scale and orientation, coarsest first; -1 for padding.
+    """
+
+    def __init__(self, shape: int | Sequence[int], wavelet: str = "haar", level: int | None = None) -> None:
+        import pywt
+
+        self.shape, self.wavelet = check_shape(shape), wavelet
+        self.level = (
+            pywt.dwtn_max_level(self.shape, wavelet)
+            if level is None
+            else check_count("level", level, least=0)
+        )
+        if 2 ** (self.level - 1) >= max(self.shape):
+            raise ValueError(f"level {level} is too deep for the shape {self.shape}")
+        pywt.Wavelet(wavelet)
+        sides = [tuple(-(-side // 2**depth) for side in self.shape) for depth in range(self.level, 0, -1)]
+        corner = np.array(sides[0] if sides else self.shape)
+        layout = corner + np.sum(sides, axis=0, dtype=int)
+        nodes = np.arange(math.prod(layout)).reshape(layout)
+        parents, self.bands = np.full((2, nodes.size), -1)
+        approximation = nodes[tuple(map(slice, corner))]
+        self.bands[approximation] = 0
+        orientations = list(itertools.product((0, 1), repeat=len(self.shape)))[1:]
+        coarser = dict.fromkeys(orientations, approximation)
+        for scale, side in enumerate(sides):
+            for number, orientation in enumerate(orientations):
+                band = nodes[tuple(map(slice, corner * orientation, corner * orientation + side))]
+                parents[band] = coarser[orientation][
+                    np.ix_(*(np.arange(n) // (2 if scale else 1) for n in side))
+                ]
+                self.bands[band] = 1 + scale * len(orientations) + number
+                coarser[orientation] = band
+            corner = corner + side
+        super().__init__(parents)
+
+    def blocks(self) -> Matrix:
+        return super().blocks()[self.bands >= 0]
+
+
+def _check_parents(given: Any) -> Array:
+    parents = as_numbers("parents", given, ndims=(1,))
+    if len(parents) == 0:
+        raise ValueError("parents must have at least one node")
+    outside = np.flatnonzero(~((parents >= -1) & (parents < len(parents))))
+    if len(outside):
+        raise ValueError(
+            f"node {outside[0]} has the parent {parents[outside[0]]}, but parents must be from 0 to "
+            f"{len(parents) - 1}, or -1 for a root"
+        )
+    parents = check_indices("parents", parents + 1.0) - 1
+    ancestors = np.append(parents, -1)
+    for _ in range(len(parents).bit_length()):  # each round doubles the distance climbed
+        ancestors = ancestors[ancestors]
+    if (ancestors >= 0).any():
+        raise ValueError(
+            f"parents has a cycle through node {ancestors[ancestors >= 0].min()}; a root's parent is -1"
+        )
+    return parents

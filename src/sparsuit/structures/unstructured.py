@@ -1,0 +1,27 @@
+"""Standard sparsity."""
+
+from typing import Any
+
+from sparsuit.structures.base import TariffStructure, check_costs
+from sparsuit.structures.tariff import Tariff
+
+
+class Unstructured(TariffStructure):
+    """Each feature is coded alone, in `1 + costs[j]` bits.
+
+    Parameters
+    ----------
+    n_features : int
+    costs : array (n_features,), optional
+        Bits for each feature, with `sum(2 ** -costs) <= 1`; by default `log2(n_features)` each.
+    """
+
+    def __init__(self, n_features: int, costs: Any = None) -> None:
+        super().__init__(n_features)
+        self.costs = check_costs(costs, self.n_features)
+
+    def coding_length(self, support: Any) -> float:
+        return float((1 + self.costs[self._features(support)]).sum())
+
+    def tariff(self) -> Tariff:
+        return Tariff(2 + self.costs)
