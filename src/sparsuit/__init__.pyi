@@ -17,3 +17,6 @@ from .structures.trees import WaveletTree as WaveletTree
 from .structures.unstructured import Unstructured as Unstructured
 from . import metrics as metrics
 from .pursuit.self_express import self_express as self_express
+from .clustering.graphs import Affinity as Affinity
+from .estimators.clustering import SubspaceClustering as SubspaceClustering
+from .estimators.coder import OMPCoder as OMPCoder

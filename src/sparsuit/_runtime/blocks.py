@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ import numpy as np
 from sparsuit._runtime.checks import check_count
 from sparsuit._runtime.types import Array
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BLOCK_SECONDS = 0.05
@@ -71,6 +72,29 @@ def run_blocks(
             cancelled[0] = True
             pool.shutdown(cancel_futures=True)
             raise
+
+
+def run_each(
+    work: Callable[[Item], Result], items: Sequence[Item], *, n_jobs: int | None, progress: bool = False
+) -> list[Result]:
+    """`[work(item) for item in items]`, on threads."""
+    seconds = np.inf if len(items) > 1 and (progress or thread_count(n_jobs) > 1) else 0.0
+    return run_blocks(
+        lambda block, _: work(items[block.start]),
+        len(items),
+        1,
+        n_jobs=n_jobs,
+        progress=progress,
+        seconds_each=seconds,
+    )
+
+
+def map_rows(work: Callable[[slice], Array], n_rows: int, row_size: int, *, n_jobs: int | None) -> Array:
+    """Stack `work(rows)` over blocks of rows, each of which has about `row_size` numbers."""
+    size = max(_BLOCK_BYTES // (32 * row_size), 256)
+    return np.concatenate(
+        run_each(work, [slice(at, at + size) for at in range(0, n_rows, size)], n_jobs=n_jobs)
+    )
 
 
 @contextlib.contextmanager

@@ -28,7 +28,7 @@ def union_of_subspaces(
     noise : float
         The typical norm of the Gaussian noise on a point.
     offset : float
-        How far each subspace is moved from the origin, which makes it affine.
+        How far each subspace is moved from the origin, which makes it affine. Its points are then Gaussian.
     outliers : float
         The share of all points that are random unit vectors, labelled -1.
     missing : float
@@ -39,7 +39,8 @@ def union_of_subspaces(
     clusters = []
     for rank, size in zip(np.broadcast_to(dimension, n_subspaces), sizes, strict=True):
         basis = np.linalg.qr(rng.standard_normal((n_features, rank)))[0]
-        clusters.append(_on_sphere(size, rank, rng) @ basis.T + offset * _on_sphere(1, n_features, rng))
+        coef = rng.standard_normal((size, rank)) / np.sqrt(rank) if offset else _on_sphere(size, rank, rng)
+        clusters.append(coef @ basis.T + offset * _on_sphere(1, n_features, rng))
     n_outliers = round(sizes.sum() * outliers / (1 - outliers))
     points = np.vstack([*clusters, _on_sphere(n_outliers, n_features, rng)])
     labels = np.concatenate([np.repeat(np.arange(n_subspaces), sizes), np.full(n_outliers, -1)])

@@ -127,20 +127,22 @@ def carry_on(dictionary: Dictionary, rules: Rules, pursuit: Pursuit, answers: An
 def _choose(dictionary: Dictionary, rules: Rules, pursuit: Pursuit) -> int:
     """The atom with the best float64 score, left probed; -1 if none correlates with the residual."""
     fit, screen = pursuit.fit, pursuit.screen
-    while True:
-        leader, top, runner_up = nominate(screen, rules.positive)
-        slack = screen.slack.correlation
-        if slack * slack < 1e-4 * top or slack <= 4 * fresh_slack(dictionary, fit):
-            break
-        refresh(dictionary, fit, screen)
-
     margin = 1 - (screen.correlation.size // dictionary.stride + 8) * ROUNDING  # the bounds' own rounding
-    best, best_score, atom, rival = -1, 0.0, leader, -1
+    # Rechecking this many rivals costs as much as making the screen sharp again.
+    patience = dictionary.stride // (4 if len(dictionary.gram) else 4 * fit.state.size + 8)
+    best, best_score, atom, rival, runner_up = -1, 0.0, -1, -1, 0.0
     while True:
+        if atom < 0:
+            atom, runner_up = nominate(screen, rules.positive)
         score = _score(dictionary, rules, pursuit, atom)
         if score > best_score * (1 + _TIE) or (atom < best and score >= best_score * (1 - _TIE)):
             best, best_score = atom, score
         if runner_up > best_score * margin:
+            patience -= 1
+            if patience < 0 and screen.slack.correlation > 4 * fresh_slack(dictionary, fit):
+                refresh(dictionary, fit, screen)
+                best, best_score, atom, rival = -1, 0.0, -1, -1
+                continue
             rival = next_rival(screen, rival + 1, best_score * margin)
             if rival >= 0:
                 atom = rival

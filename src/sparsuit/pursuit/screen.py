@@ -49,8 +49,8 @@ def follow(screen: Screen, fit: Fit, products: Array, error: float, room_change:
 
 
 @inline
-def nominate(screen: Screen, positive: bool) -> tuple[int, float, float]:
-    """Fill `bounds`; return the atom with the highest, that bound, and the next highest."""
+def nominate(screen: Screen, positive: bool) -> tuple[int, float]:
+    """Fill `bounds`; return the atom with the highest, and the next highest bound."""
     bounds, room, stride = screen.bounds, screen.room, len(screen.bounds)
     sign = 1.0 if positive else -1.0
     slack, room_slack = screen.slack.correlation, screen.slack.room
@@ -77,7 +77,7 @@ def nominate(screen: Screen, positive: bool) -> tuple[int, float, float]:
     top = largest(best)
     leader = largest(where_greater(repeat(bounds, top), best, -1, leaders))
     others = where_greater(leaders, leader, best, where_greater(leaders, leader - 1, second, best))
-    return int(leader), top, largest(others)
+    return int(leader), largest(others)
 
 
 @inline

@@ -1,0 +1,61 @@
+"""Timing, data and tables for the benchmarks."""
+
+import argparse
+import platform
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def arguments(description, sections):
+    """Parse the command line: which sections to run, and where the public data is."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; by default all")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="the folder of .npz files (see docs/benchmarks.md)"
+    )
+    parser.add_argument("--cache", type=Path, default=Path("build/benchmarks"), help="for derived features")
+    return parser.parse_args()
+
+
+def run_sections(description, sections):
+    given = arguments(description, sections)
+    print(f"CPU: {processor()}")
+    for name in given.sections or sections:
+        print(f"\n## {name}\n", flush=True)
+        sections[name](given)
+
+
+def processor():
+    info = Path("/proc/cpuinfo")
+    names = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
+    return f"{names[0].partition(':')[2].strip()}, {len(names)} cores" if names else platform.processor()
+
+
+def load(folder, name):
+    data = np.load(folder / f"{name}.npz")
+    return data["X"].astype(float), data["y"]
+
+
+def timed(call):
+    start = time.perf_counter()
+    result = call()
+    return result, time.perf_counter() - start
+
+
+def race(*calls, rounds=5):
+    """Each call's best time. They take turns, so that a slow spell of the machine hits them all."""
+    return np.min([[timed(call)[1] for call in calls] for _ in range(rounds)], axis=0)
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
+        flush=True,
+    )

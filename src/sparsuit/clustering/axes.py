@@ -1,0 +1,55 @@
+"""The leading singular vectors of a dense or sparse matrix."""
+
+import numpy as np
+from scipy import sparse
+
+from sparsuit._runtime.blocks import map_rows, run_each
+from sparsuit._runtime.types import Array, Matrix
+
+# Squared singular values below this share of the largest are rounding.
+_ROUNDING = 1e-14
+_POWER_STEPS = 2
+
+
+def principal_axes(
+    points: Matrix, rank: int, *, centre: Array | None = None, n_jobs: int | None = 1
+) -> tuple[Array, Array]:
+    """Up to `rank` axes as columns, and the energy of `points - centre` along each, falling."""
+    n_points, n_features = points.shape
+    if not sparse.issparse(points):
+        points, centre = (points if centre is None else points - centre), None
+        if n_features <= min(n_points, max(3 * rank, 1024)):
+            parts = np.array_split(points, max(points.size >> 21, 1))
+            return _leading(sum(run_each(lambda part: part.T @ part, parts, n_jobs=n_jobs)), rank)
+    shift = np.zeros(n_features) if centre is None else centre
+
+    def times(matrix: Matrix, axes: Array) -> Array:
+        axes = axes.astype(matrix.dtype, copy=False)
+        return map_rows(lambda rows: matrix[rows] @ axes, n_points, n_features, n_jobs=n_jobs) - shift @ axes
+
+    def times_transposed(matrix: Matrix, weights: Array) -> Array:
+        if sparse.issparse(matrix):
+            return matrix.T @ weights - np.outer(shift, weights.sum(axis=0))
+        weights = weights.astype(matrix.dtype, copy=False)
+        return map_rows(lambda rows: matrix[:, rows].T @ weights, n_features, n_points, n_jobs=n_jobs)
+
+    if n_points <= 3 * rank:
+        gram, along = points @ points.T, points @ shift
+        gram = (gram.toarray() if sparse.issparse(gram) else gram) - along - along[:, None] + shift @ shift
+        weights, energies = _leading(gram, rank)
+        return times_transposed(points, weights / np.sqrt(energies)), energies
+
+    width = min(rank + 10, n_features)
+    axes = np.random.default_rng(0).standard_normal((n_features, width))
+    rough = points if sparse.issparse(points) else (points / (np.abs(points).max() or 1)).astype(np.float32)
+    for _ in range(_POWER_STEPS):
+        axes = np.linalg.qr(times_transposed(rough, times(rough, axes)).astype(np.float64))[0]
+    projected = times(points, axes)
+    rotation, energies = _leading(projected.T @ projected, rank)
+    return axes @ rotation, energies
+
+
+def _leading(gram: Array, rank: int) -> tuple[Array, Array]:
+    energies, vectors = np.linalg.eigh(gram)
+    count = min(rank, int((energies > _ROUNDING * energies.max(initial=0)).sum()))
+    return np.ascontiguousarray(vectors[:, ::-1][:, :count]), energies[::-1][:count]

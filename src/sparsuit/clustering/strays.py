@@ -1,0 +1,24 @@
+"""Find points that the others explain no better than they would a random direction."""
+
+import numpy as np
+
+from sparsuit._runtime.types import Array
+from sparsuit.clustering.view import View
+from sparsuit.pursuit.omp import omp
+from sparsuit.pursuit.self_express import self_express
+
+_MOST_ATOMS, _PROBES = 8, 64
+# A stray's residual is at least this share of a random direction's, and this many times a typical point's.
+_OF_RANDOM, _OF_TYPICAL = 0.7, 1.5
+
+
+def find_strays(view: View) -> Array:
+    points = view.whitened(0)
+    n_atoms = min(_MOST_ATOMS, points.shape[1] // 3)
+    if n_atoms == 0:
+        return np.zeros(len(view), bool)
+    codes = self_express(points, n_atoms, n_jobs=view.n_jobs, progress=False)
+    residuals = np.linalg.norm(points - codes @ points, axis=1)
+    probes = np.random.default_rng(0).standard_normal((points.shape[1], _PROBES))
+    chance = omp(points.T, probes / np.linalg.norm(probes, axis=0), n_atoms, n_jobs=1).residual_norm
+    return residuals > max(_OF_RANDOM * np.median(chance), _OF_TYPICAL * np.median(residuals), 1e-6)

@@ -1,0 +1,106 @@
+"""The clusters' subspaces in the user's own space, and where points stand towards them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sparsuit._runtime.blocks import map_rows
+from sparsuit._runtime.types import Array, Matrix
+
+
+class Subspace(NamedTuple):
+    basis: Array  # (n_features, dimension), orthonormal
+    offset: Array  # zero if linear
+    ridge: Array  # along each axis, the noise's variance over the cluster's
+
+    def project(self, points: Array) -> Array:
+        """The likeliest point of the subspace for each row, given its entries that are not NaN."""
+        observed, dimension = ~np.isnan(points), self.basis.shape[1]
+        products = (self.basis[:, :, None] * self.basis[:, None, :]).reshape(len(self.basis), -1)
+        grams = (observed @ products).reshape(len(points), dimension, dimension) + np.diag(self.ridge + 1e-12)
+        coef = np.linalg.solve(grams, (np.where(observed, points - self.offset, 0) @ self.basis)[..., None])
+        return self.offset + coef[..., 0] @ self.basis.T
+
+
+@dataclass(frozen=True)
+class Union:
+    subspaces: list[Subspace]
+    affine: bool
+    radius: float  # of affine data about its mean
+
+    def distances(self, points: Matrix, *, n_jobs: int | None) -> Array:
+        """(n_points, n_subspaces). With missing entries, scaled up from the observed ones."""
+        width = points.shape[1] if not sparse.issparse(points) else 0
+        width += sum(subspace.basis.shape[1] + 1 for subspace in self.subspaces)
+        return map_rows(lambda rows: self._distances(points[rows]), points.shape[0], width, n_jobs=n_jobs)
+
+    def relative(self, distances: Array, points: Matrix) -> Array:
+        """Distances, one a point, as a share of the point's norm or of the affine data's radius."""
+        return distances / np.maximum(self.radius if self.affine else row_norms(points), 1e-300)
+
+    def complete(self, points: Array, labels: Array) -> Array:
+        """A copy whose NaNs are filled from each row's subspace."""
+        filled = np.array(points, np.float64)
+        for cluster, subspace in enumerate(self.subspaces):
+            rows = np.flatnonzero((labels == cluster) & np.isnan(filled).any(axis=1))
+            for part in np.array_split(rows, len(rows) // 1024 + 1):
+                filled[part] = np.where(np.isnan(filled[part]), subspace.project(filled[part]), filled[part])
+        return filled
+
+    def _distances(self, points: Matrix) -> Array:
+        points = points.astype(np.float64, copy=False)
+        offsets = np.array([subspace.offset for subspace in self.subspaces])
+        if self.affine and not sparse.issparse(points):  # far from the origin, the squares would cancel
+            centre = offsets.mean(axis=0)
+            squares = _squared_distances(points - centre, self.subspaces, offsets - centre)
+        else:
+            squares = _squared_distances(points, self.subspaces, offsets)
+        holed = np.flatnonzero(np.isnan(squares[:, 0]))
+        if len(holed):
+            rows, n_features = points[holed], points.shape[1]
+            n_observed = (~np.isnan(rows)).sum(axis=1)
+            for cluster, subspace in enumerate(self.subspaces):
+                dimension = subspace.basis.shape[1]
+                share = np.maximum(n_observed - dimension, 1e-3) / max(n_features - dimension, 1)
+                squares[holed, cluster] = np.nansum((rows - subspace.project(rows)) ** 2, axis=1) / share
+        return np.sqrt(np.maximum(squares, 0))
+
+
+def _squared_distances(points: Matrix, subspaces: list[Subspace], offsets: Array) -> Array:
+    squares = row_norms(points)[:, None] ** 2 - 2 * (points @ offsets.T) + (offsets**2).sum(axis=1)
+    along = points @ np.hstack([subspace.basis for subspace in subspaces])
+    ends = np.cumsum([subspace.basis.shape[1] for subspace in subspaces])
+    for cluster, (subspace, coordinates) in enumerate(
+        zip(subspaces, np.split(along, ends[:-1], axis=1), strict=True)
+    ):
+        squares[:, cluster] -= row_norms(coordinates - offsets[cluster] @ subspace.basis) ** 2
+    return squares
+
+
+def row_norms(points: Matrix) -> Array:
+    """Missing entries count as zero."""
+    if sparse.issparse(points):
+        return np.sqrt(points.astype(np.float64).power(2).sum(axis=1))
+    squares = np.einsum("ij,ij->i", points, points, dtype=np.float64)
+    holed = np.isnan(squares)
+    squares[holed] = np.nansum(np.square(points[holed], dtype=np.float64), axis=1)
+    return np.sqrt(squares)
+
+
+def spread(points: Matrix, centre: Array) -> float:
+    """The mean squared distance from `centre`, which is the points' mean or the origin."""
+    if sparse.issparse(points):
+        return max(float(np.mean(row_norms(points) ** 2) - centre @ centre), 0.0)
+    return float(np.mean(row_norms(points - centre if centre.any() else points) ** 2))
+
+
+def own_and_next(distances: Array, labels: Array) -> tuple[Array, Array]:
+    """Each point's distance to its own cluster and to the nearest other, from (n_points, n_clusters)."""
+    is_own = labels[:, None] == np.arange(distances.shape[1])
+    return distances[is_own], np.min(distances, axis=1, where=~is_own, initial=1e300)
+
+
+def silhouettes(own: Array, other: Array) -> Array:
+    return (other - own) / np.maximum(other + own, np.finfo(own.dtype).tiny)

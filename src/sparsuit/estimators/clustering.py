@@ -1,0 +1,236 @@
+"""Subspace clustering as an estimator."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sparsuit._runtime.blocks import serial_blas
+from sparsuit._runtime.checks import check_choice, check_count, check_finite
+from sparsuit._runtime.types import Array, Matrix
+from sparsuit.clustering.choose import Options
+from sparsuit.clustering.cluster import cluster
+from sparsuit.clustering.count import count_by_gap
+from sparsuit.clustering.cut import spectral_cut
+from sparsuit.clustering.graphs import KINDS, Affinity
+from sparsuit.clustering.spectral import renumber
+from sparsuit.clustering.subspaces import own_and_next, row_norms, silhouettes
+
+
+def _has_points(estimator: "SubspaceClustering") -> bool:
+    return not (isinstance(estimator.affinity, str) and estimator.affinity == "precomputed")
+
+
+class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):
+    """Cluster points that lie near a union of linear or affine subspaces.
+
+    `X` may be sparse, or have NaN for missing entries. Rows that are all zero or all missing are
+    labelled -1.
+
+    Parameters
+    ----------
+    n_clusters : int, optional
+        By default it is found, from 1 to 100.
+    affinity : str, or a sequence of `Affinity`
+        "auto" tries the "whitened" and "ridge" graphs at several settings, and chooses without labels.
+        Either may be named alone. "omp", "l1" and "neighbors" are the graphs of Dyer, Sankaranarayanan
+        and Baraniuk. With "precomputed", `X` is the affinity. `affinity_` may be passed back here.
+    n_nonzero : int, optional
+        Links from each point. By default it is chosen, or 5 for the paper's graphs.
+    affine : "auto" or bool
+        Whether subspaces may miss the origin. With False, a point's sign and scale never matter.
+    assign : "spectral" or "consensus"
+        Cut the graph, or merge the local subspaces that each point's links span.
+    laplacian : "normalized" or "unnormalized"
+    refine : bool
+        Split, merge and reassign while that improves the subspaces.
+    reject_outliers : bool
+        Label -1 the points whose `outlier_score_` passes `outlier_threshold_`.
+    random_state : int, RandomState or None
+    n_jobs, progress
+        As for `omp`.
+
+    Attributes
+    ----------
+    labels_ : array (n_samples,)
+    n_clusters_ : int
+    affinity_ : tuple of Affinity
+        The graphs that were used, best first.
+    affinity_matrix_ : sparse array (n_samples, n_samples)
+        Copies of earlier points have no links, nor do points outside the sample of a large set.
+    affine_ : bool
+    bases_ : list of arrays (n_features, dimension)
+    dimensions_ : array (n_clusters,)
+    offsets_ : array (n_clusters, n_features)
+    confidence_ : array (n_samples,)
+        From 0, where another subspace is as near as the point's own, to 1, where it lies in its own.
+    outlier_score_ : array (n_samples,)
+        The distance to the nearest subspace, as a share of the point's norm or of affine data's radius.
+    outlier_threshold_ : float
+
+    Examples
+    --------
+    >>> from sparsuit.datasets import union_of_subspaces
+    >>> X, _ = union_of_subspaces(3, [2, 3, 4], n_features=20, n_points=50)
+    >>> sorted(SubspaceClustering().fit(X).dimensions_.tolist())
+    [2, 3, 4]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        affinity: str | Sequence[Affinity] = "auto",
+        n_nonzero: int | None = None,
+        affine: Literal["auto"] | bool = "auto",
+        assign: Literal["spectral", "consensus"] = "spectral",
+        laplacian: Literal["normalized", "unnormalized"] = "normalized",
+        refine: bool = True,
+        reject_outliers: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.affinity = affinity
+        self.n_nonzero = n_nonzero
+        self.affine = affine
+        self.assign = assign
+        self.laplacian = laplacian
+        self.refine = refine
+        self.reject_outliers = reject_outliers
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of `X`. `y` is ignored."""
+        options = self._options()
+        n_clusters = None if self.n_clusters is None else check_count("n_clusters", self.n_clusters)
+        X = self._check(X, reset=True)
+        with serial_blas():
+            if _has_points(self):
+                self._fit_points(X, n_clusters, options)
+            else:
+                self._fit_graph(X, n_clusters, options)
+        return self
+
+    @available_if(_has_points)
+    def transform(self, X: Any) -> Array:
+        """Each point's distance to each subspace, (n_samples, n_clusters)."""
+        check_is_fitted(self)
+        return self._union.distances(self._check(X, reset=False), n_jobs=self.n_jobs)
+
+    @available_if(_has_points)
+    def predict(self, X: Any) -> Array:
+        """The cluster whose subspace is nearest; -1 as in `labels_`."""
+        check_is_fitted(self)
+        X = self._check(X, reset=False)
+        distances = self._union.distances(X, n_jobs=self.n_jobs)
+        labels = np.where(self._is_usable(X), distances.argmin(axis=1), -1)
+        return self._without_outliers(labels, self._union.relative(distances.min(axis=1), X))
+
+    @available_if(_has_points)
+    def complete(self, X: Any) -> Array:
+        """A copy of dense `X` whose NaNs are filled from the nearest subspace."""
+        check_is_fitted(self)
+        X = self._check(X, reset=False)
+        if sparse.issparse(X):
+            raise ValueError("X is sparse, so it has no missing entries to complete")
+        return self._union.complete(X, self._union.distances(X, n_jobs=self.n_jobs).argmin(axis=1))
+
+    def _fit_points(self, X: Matrix, n_clusters: int | None, options: Options) -> None:
+        usable = np.flatnonzero(self._is_usable(X))
+        if len(usable) == 0:
+            raise ValueError("every row of X is zero or missing")
+        points = X if len(usable) == X.shape[0] else X[usable]
+        found = cluster(points, n_clusters, options)
+        self._union, self.outlier_threshold_ = found.fitted.union, found.fitted.outlier_limit
+        subspaces = self._union.subspaces
+        self.n_clusters_, self.affinity_, self.affine_ = len(subspaces), found.affinities, self._union.affine
+        self.bases_ = [subspace.basis for subspace in subspaces]
+        self.dimensions_ = np.array([basis.shape[1] for basis in self.bases_])
+        self.offsets_ = np.array([subspace.offset for subspace in subspaces])
+        links = found.graph.tocoo()
+        self.affinity_matrix_ = sparse.csr_array(
+            (links.data, (usable[links.row], usable[links.col])), (X.shape[0],) * 2
+        )
+
+        own, other = own_and_next(self._union.distances(points, n_jobs=self.n_jobs), found.labels)
+        labels, (self.confidence_, self.outlier_score_) = np.full(X.shape[0], -1), np.zeros((2, X.shape[0]))
+        labels[usable] = found.labels
+        self.confidence_[usable] = np.maximum(silhouettes(own, other), 0)
+        self.outlier_score_[usable] = self._union.relative(np.minimum(own, other), points)
+        self.labels_ = self._without_outliers(labels, self.outlier_score_)
+
+    def _fit_graph(self, X: Matrix, n_clusters: int | None, options: Options) -> None:
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"a precomputed affinity must be square, but its shape is {X.shape}")
+        check_finite("X", X)
+        if X.min() < 0:
+            raise ValueError(
+                f"Negative values in data: a precomputed affinity must be at least 0, but has {X.min()}"
+            )
+        if (n_clusters or 1) > X.shape[0]:
+            raise ValueError(f"n_clusters is {n_clusters}, but X has only {X.shape[0]} point(s)")
+        if self.assign == "consensus" or self.reject_outliers:
+            raise ValueError("consensus and reject_outliers need the points, not a precomputed affinity")
+        graph = sparse.csr_array(X, dtype=np.float64)
+        self.affinity_matrix_, self.affinity_ = (graph + graph.T) / 2, ()
+        self.n_clusters_ = n_clusters or count_by_gap(self.affinity_matrix_, seed=options.seed)
+        cut = spectral_cut(
+            self.affinity_matrix_, self.n_clusters_, None, normalized=options.normalized, seed=options.seed
+        )
+        self.labels_ = renumber(cut.labels)
+
+    def _options(self) -> Options:
+        affinity = (self.affinity,) if isinstance(self.affinity, Affinity) else self.affinity
+        if not (
+            isinstance(affinity, list | tuple) and affinity and all(isinstance(a, Affinity) for a in affinity)
+        ):
+            check_choice("affinity", affinity, ("auto", *KINDS, "precomputed"))
+        check_choice("assign", self.assign, ("spectral", "consensus"))
+        check_choice("laplacian", self.laplacian, ("normalized", "unnormalized"))
+        if self.affine not in ("auto", True, False):
+            raise ValueError(f"affine must be 'auto', True or False, not {self.affine!r}")
+        return Options(
+            affinity=affinity if isinstance(affinity, str) else tuple(affinity),
+            n_nonzero=None if self.n_nonzero is None else check_count("n_nonzero", self.n_nonzero),
+            affine=None if self.affine == "auto" else bool(self.affine),
+            refine=bool(self.refine),
+            normalized=self.laplacian == "normalized",
+            by_consensus=self.assign == "consensus",
+            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
+            n_jobs=self.n_jobs,
+            progress=self.progress,
+        )
+
+    def _check(self, X: Any, *, reset: bool) -> Matrix:
+        X = validate_data(self, X, accept_sparse="csr", ensure_all_finite="allow-nan", reset=reset)
+        if sparse.issparse(X):
+            check_finite("sparse X", X)
+            return sparse.csr_array(X, dtype=np.float64)
+        return X
+
+    def _is_usable(self, X: Matrix) -> Array:
+        if self.affine is not True:
+            return row_norms(X) > 0
+        return np.ones(X.shape[0], bool) if sparse.issparse(X) else ~np.isnan(X).all(axis=1)
+
+    def _without_outliers(self, labels: Array, scores: Array) -> Array:
+        return np.where(scores > self.outlier_threshold_, -1, labels) if self.reject_outliers else labels
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_clusters_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, _has_points(self)
+        tags.input_tags.pairwise = tags.input_tags.positive_only = not _has_points(self)
+        return tags

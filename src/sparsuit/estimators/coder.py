@@ -1,0 +1,90 @@
+"""Sparse coding as a transformer."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import validate_data
+
+from sparsuit._runtime.checks import as_numbers, as_points
+from sparsuit._runtime.types import Array, Matrix
+from sparsuit.pursuit.omp import omp
+
+
+class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Code each sample by a few atoms of a fixed dictionary. It needs no fitting.
+
+    Parameters
+    ----------
+    dictionary : array or sparse array, (n_atoms, n_features)
+        One atom a row, as in scikit-learn's `SparseCoder`.
+    n_nonzero, max_residual, rule, positive, n_jobs, progress
+        As for `omp`.
+    sparse_output : bool
+        Return codes as a SciPy sparse array.
+
+    Examples
+    --------
+    >>> OMPCoder([[2, 0], [0, 1]], n_nonzero=1).transform([[4, 1]])
+    array([[2., 0.]])
+    """
+
+    def __init__(
+        self,
+        dictionary: Any,
+        n_nonzero: int | None = None,
+        *,
+        max_residual: float | None = None,
+        rule: Literal["omp", "ols"] = "omp",
+        positive: bool = False,
+        sparse_output: bool = False,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.dictionary = dictionary
+        self.n_nonzero = n_nonzero
+        self.max_residual = max_residual
+        self.rule = rule
+        self.positive = positive
+        self.sparse_output = sparse_output
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check `X`, and note its feature names."""
+        self._check(X, reset=True)
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        """The codes, (n_samples, n_atoms)."""
+        X, atoms = self._check(X, reset=False)
+        options = {
+            name: getattr(self, name) for name in ("max_residual", "rule", "positive", "n_jobs", "progress")
+        }
+        fit = omp(atoms.T, X.T, self.n_nonzero, **options)
+        return fit.sparse.T if self.sparse_output else fit.coef.T
+
+    def inverse_transform(self, X: Any) -> Matrix:
+        """The samples that these codes stand for."""
+        codes, atoms = as_numbers("X", X), as_points("dictionary", self.dictionary)
+        if codes.shape[1] != atoms.shape[0]:
+            raise ValueError(f"X has shape {codes.shape}, but the dictionary has {atoms.shape[0]} atoms")
+        return codes @ atoms
+
+    def _check(self, X: Any, *, reset: bool) -> tuple[Matrix, Array]:
+        X = validate_data(self, X, accept_sparse="csr", reset=reset)
+        atoms = as_points("dictionary", self.dictionary)
+        if X.shape[1] != atoms.shape[1]:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but the dictionary has shape {atoms.shape}: one atom a row"
+            )
+        return X, atoms
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(np.shape(self.dictionary)[0])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.input_tags.sparse = False, True
+        return tags
