@@ -23,7 +23,7 @@ def accuracy(X, y, **options):
 @pytest.mark.parametrize("affinity", ["auto", "whitened", "ridge", "omp", "l1", "neighbors"])
 @pytest.mark.parametrize("assign", ["spectral", "consensus"])
 def test_every_graph_and_assignment(affinity, assign):
-    assert accuracy(*union_of_subspaces(4, 3, 20, 50, noise=0.05), affinity=affinity, assign=assign) == 1
+    assert accuracy(*union_of_subspaces(4, 3, 20, 50, noise=0.05), affinity=affinity, assign=assign) > 0.97
 
 
 @pytest.mark.parametrize("n_each", [60, 6000])

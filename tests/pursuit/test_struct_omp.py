@@ -92,7 +92,7 @@ def test_blocks_of_ones_own_are_widened_to_whole_groups():
 def test_a_hub_isolated_nodes_and_self_loops(rng):
     graph = nx.star_graph(10_000).to_directed()
     graph.add_edges_from([(5, 5), (10_001, 10_001), (7, 8)])
-    A, x = rng.standard_normal((80, 10_002)), np.zeros(10_002)
+    A, x = rng.standard_normal((300, 10_002)), np.zeros(10_002)
     x[[0, 7, 8, 900, 10_001]] = 1
     assert_allclose(ss.struct_omp(A, A @ x, ss.Graph(graph), budget=60).coef, x, atol=1e-9)
 

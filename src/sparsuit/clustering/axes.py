@@ -29,7 +29,8 @@ def principal_axes(
 
     def times_transposed(matrix: Matrix, weights: Array) -> Array:
         if sparse.issparse(matrix):
-            return matrix.T @ weights - np.outer(shift, weights.sum(axis=0))
+            product = matrix.T @ weights
+            return product if centre is None else product - np.outer(centre, weights.sum(axis=0))
         weights = weights.astype(matrix.dtype, copy=False)
         return map_rows(lambda rows: matrix[:, rows].T @ weights, n_features, n_points, n_jobs=n_jobs)
 
@@ -39,14 +40,16 @@ def principal_axes(
         weights, energies = _leading(gram, rank)
         return times_transposed(points, weights / np.sqrt(energies)), energies
 
-    width = min(rank + 10, n_features)
-    axes = np.random.default_rng(0).standard_normal((n_features, width))
+    # Iterate on the shorter side, where the vectors are cheaper to keep orthogonal.
+    is_wide = n_points < n_features
+    out, back = (times_transposed, times) if is_wide else (times, times_transposed)
+    basis = np.random.default_rng(0).standard_normal((min(points.shape), min(rank + 10, *points.shape)))
     rough = points if sparse.issparse(points) else (points / (np.abs(points).max() or 1)).astype(np.float32)
     for _ in range(_POWER_STEPS):
-        axes = np.linalg.qr(times_transposed(rough, times(rough, axes)).astype(np.float64))[0]
-    projected = times(points, axes)
-    rotation, energies = _leading(projected.T @ projected, rank)
-    return axes @ rotation, energies
+        basis = np.linalg.qr(back(rough, out(rough, basis)).astype(np.float64))[0]
+    image = out(points, basis)
+    rotation, energies = _leading(image.T @ image, rank)
+    return (image @ (rotation / np.sqrt(energies)) if is_wide else basis @ rotation), energies
 
 
 def _leading(gram: Array, rank: int) -> tuple[Array, Array]:

@@ -16,6 +16,8 @@ from sparsuit.clustering.view import View
 
 # A piece with at most this share of an average cluster's points is a fragment.
 _FRAGMENT_SHARE = 0.1
+# A link this much weaker than the best at both its ends does not hold a piece on.
+_FAINT = 1e-4
 _MAX_ROUNDS = 8
 _MERGE_RIDGE = np.array([1e-3])
 _MERGE_SAMPLE = 200
@@ -32,7 +34,7 @@ def spectral_cut(
 ) -> Cut:
     """Without a view, fragments join the cluster that they link to most, or else the largest."""
     n = graph.shape[0]
-    n_components, pieces = sparse.csgraph.connected_components(graph, directed=False)
+    n_components, pieces = sparse.csgraph.connected_components(_without_faint_links(graph), directed=False)
     tiny = max(_FRAGMENT_SHARE * n / n_clusters, 2) if n >= 6 * n_clusters else 0
     if view is None and n_components == n_clusters:
         tiny = 0
@@ -47,7 +49,7 @@ def spectral_cut(
         values, vectors = embed(inner, min(n_clusters + 1, len(core)), normalized=normalized, seed=seed)
         labels, next_eigenvalue = round_embedding(vectors[:, :n_clusters], normalized=normalized), values[-1]
         is_stray = np.bincount(labels)[labels] <= tiny
-        if len(core) == n and (view is None or not is_stray.any()):
+        if len(core) == n and not is_stray.any():
             return Cut(labels, vectors[:, :n_clusters], next_eigenvalue)
         pieces[core] = pieces.max() + 1 + labels
         if not is_stray.any():
@@ -55,6 +57,16 @@ def spectral_cut(
         core, n_components = core[~is_stray], 0
     labels = _merge_pieces(renumber(pieces), n_clusters, graph, view)
     return Cut(labels, indicator(labels).T.toarray(), next_eigenvalue)
+
+
+def _without_faint_links(graph: Matrix) -> Matrix:
+    strongest = graph.max(axis=1).toarray()
+    weaker_end = np.minimum(np.repeat(strongest, np.diff(graph.indptr)), strongest[graph.indices])
+    firm = sparse.csr_array(
+        (graph.data > _FAINT * weaker_end, graph.indices.copy(), graph.indptr.copy()), graph.shape
+    )
+    firm.eliminate_zeros()
+    return firm
 
 
 def _merge_pieces(pieces: Array, n_clusters: int, graph: Matrix, view: View | None) -> Array:

@@ -12,6 +12,8 @@ from sparsuit.clustering.subspaces import Subspace, Union, own_and_next, row_nor
 from sparsuit.pursuit.dictionary import unit_rows
 
 MAX_DIMENSION = 100
+# Very wide data gets fewer dimensions, so that all the bases have at most this many entries.
+_BASIS_ENTRIES = 1 << 24
 _FITTED_EACH, _TESTED = 1000, 1200
 _THRESHOLDS = 10 ** np.arange(0.5, -12, -0.25)
 # The smallest model wins among those this close to the best.
@@ -104,10 +106,13 @@ def _best_model(points: Matrix, affine: bool, labels: Array, is_inlier: Array, n
     """Try each threshold on the variance that an axis must have, from the strictest down."""
     tested, tested_labels = points[:_TESTED], labels[:_TESTED]
     squares = row_norms(tested) ** 2
+    most = min(MAX_DIMENSION, _BASIS_ENTRIES // (points.shape[1] * (int(labels.max()) + 1)))
     is_member = [(labels == cluster) & is_inlier for cluster in range(labels.max() + 1)]
     jobs = n_jobs if points.shape[0] * points.shape[1] > 1e6 else 1
     spectra = run_each(
-        lambda mask: _spectrum(points[mask], tested, squares, mask[:_TESTED], affine), is_member, n_jobs=jobs
+        lambda mask: _spectrum(points[mask], tested, squares, mask[:_TESTED], affine, most),
+        is_member,
+        n_jobs=jobs,
     )
     least = [min(int(not affine), len(spectrum.variances)) for spectrum in spectra]
     counts = np.array([(spectrum.variances > _THRESHOLDS[:, None]).sum(axis=1) for spectrum in spectra]).T
@@ -129,11 +134,11 @@ def _best_model(points: Matrix, affine: bool, labels: Array, is_inlier: Array, n
 
 
 def _spectrum(
-    members: Matrix, tested: Matrix, squares: Array, is_tested_member: Array, affine: bool
+    members: Matrix, tested: Matrix, squares: Array, is_tested_member: Array, affine: bool, most: int
 ) -> _Spectrum:
     n_members, n_features = members.shape
     offset = members.mean(axis=0) if affine else np.zeros(n_features)
-    most = max(min(MAX_DIMENSION, n_features - 1, n_members - 1 - affine), int(not affine))
+    most = max(min(most, n_features - 1, n_members - 1 - affine), int(not affine))
     axes, energies = principal_axes(members, most, centre=offset if affine else None)
     squares = squares - 2 * (tested @ offset) + offset @ offset if affine else squares
     along = np.column_stack([np.zeros(tested.shape[0]), (tested @ axes - offset @ axes) ** 2])

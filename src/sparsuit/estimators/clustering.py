@@ -1,6 +1,7 @@
 """Subspace clustering as an estimator."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -44,6 +45,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         Links from each point. By default it is chosen, or 5 for the paper's graphs.
     affine : "auto" or bool
         Whether subspaces may miss the origin. With False, a point's sign and scale never matter.
+        "auto" tries both on dense data, and is False on sparse data.
     assign : "spectral" or "consensus"
         Cut the graph, or merge the local subspaces that each point's links span.
     laplacian : "normalized" or "unnormalized"
@@ -149,6 +151,8 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         if len(usable) == 0:
             raise ValueError("every row of X is zero or missing")
         points = X if len(usable) == X.shape[0] else X[usable]
+        if sparse.issparse(X) and options.affine is None:  # in sparse data the origin means "absent"
+            options = replace(options, affine=False)
         found = cluster(points, n_clusters, options)
         self._union, self.outlier_threshold_ = found.fitted.union, found.fitted.outlier_limit
         subspaces = self._union.subspaces

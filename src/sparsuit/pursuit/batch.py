@@ -206,7 +206,8 @@ def _start(
     for channel in range(len(fit.signal)):
         progress.energy += dot(fit.signal[channel], fit.signal[channel], fit.signal.shape[1])
     reset(fit, progress.energy)
-    pursuit.screen.slack.correlation, pursuit.screen.slack.room = fresh_slack(dictionary, fit), 0.0
+    slack = pursuit.screen.slack
+    slack.correlation, slack.room, slack.waste = fresh_slack(dictionary, fit), 0.0, 0
 
     if len(fit.mask):
         progress.n_observed = int(dot(fit.mask, fit.mask, len(fit.mask)))
@@ -218,6 +219,4 @@ def _start(
         set_scaled(room, work.full_room, 1.0, len(room))
     if len(signals.atoms):
         room[signals.atoms[first + row]] = BARRED
-        pursuit.screen.slack.correlation = max(
-            pursuit.screen.slack.correlation, dictionary.gram_error + ROUNDING
-        )
+        slack.correlation = max(slack.correlation, dictionary.gram_error + ROUNDING)

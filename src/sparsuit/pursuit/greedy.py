@@ -128,18 +128,21 @@ def _choose(dictionary: Dictionary, rules: Rules, pursuit: Pursuit) -> int:
     """The atom with the best float64 score, left probed; -1 if none correlates with the residual."""
     fit, screen = pursuit.fit, pursuit.screen
     margin = 1 - (screen.correlation.size // dictionary.stride + 8) * ROUNDING  # the bounds' own rounding
-    # Rechecking this many rivals costs as much as making the screen sharp again.
-    patience = dictionary.stride // (4 if len(dictionary.gram) else 4 * fit.state.size + 8)
+    length, size = len(fit.vector), fit.state.size
+    recheck_cost = size * size + length * (1 if len(dictionary.gram) else size + 1) + 400
     best, best_score, atom, rival, runner_up = -1, 0.0, -1, -1, 0.0
     while True:
         if atom < 0:
             atom, runner_up = nominate(screen, rules.positive)
+            screen.bounds[atom] = 0  # it is not its own rival
         score = _score(dictionary, rules, pursuit, atom)
         if score > best_score * (1 + _TIE) or (atom < best and score >= best_score * (1 - _TIE)):
             best, best_score = atom, score
         if runner_up > best_score * margin:
-            patience -= 1
-            if patience < 0 and screen.slack.correlation > 4 * fresh_slack(dictionary, fit):
+            # Sharpen the screen once its bluntness has cost as much as that would.
+            screen.slack.waste += recheck_cost
+            is_due = screen.slack.waste > length * (dictionary.stride // 2 + size)
+            if is_due and screen.slack.correlation > 4 * fresh_slack(dictionary, fit):
                 refresh(dictionary, fit, screen)
                 best, best_score, atom, rival = -1, 0.0, -1, -1
                 continue

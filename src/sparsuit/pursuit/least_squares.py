@@ -43,6 +43,7 @@ class Fit(NamedTuple):
     direction: Array
     shift: Array
     cross: Array  # scratch: inner products with the support
+    correction: Array  # scratch: a change to the coefficients
     vector: Array  # scratch: one entry a measurement
     state: Record
 
@@ -57,7 +58,7 @@ def make_fits(
     _, n_channels, n_rows = signal.shape
     state = np.zeros(n_fits, _STATE)
     state["ridge"], state["dependence"] = ridge, max(2e-14, (8 * precision) ** 2)
-    lengths, direction, cross = padded_zeros((3, n_fits, capacity))
+    lengths, direction, cross, correction = padded_zeros((4, n_fits, capacity))
     return Fit(
         signal,
         mask,
@@ -68,6 +69,7 @@ def make_fits(
         direction,
         np.zeros((n_fits, n_channels)),
         cross,
+        correction,
         padded_zeros((n_fits, n_rows)),
         state,
     )
@@ -86,6 +88,7 @@ def fit_at(fits: Fit, row: int, slot: int) -> Fit:
         fits.direction[slot],
         fits.shift[slot],
         fits.cross[slot],
+        fits.correction[slot],
         fits.vector[slot],
         fits.state[slot],
     )
@@ -117,12 +120,8 @@ def probe(dictionary: Dictionary, fit: Fit, column: int) -> float:
     else:
         length = _cross_products(dictionary, fit, column)
 
-    fill(direction, 0)
-    state.length = state.room = length + state.ridge
-    for i in range(size):
-        along = dot(fit.basis[i], cross, i + 1)
-        add_scaled(direction, fit.basis[i], -along, i + 1)
-        state.room -= along * along
+    state.length = length + state.ridge
+    state.room = state.length - _project(fit.basis, size, cross, direction)
     state.spread = state.length + weighted_energy(direction, fit.lengths, size)
 
     energy = 0.0
@@ -132,6 +131,39 @@ def probe(dictionary: Dictionary, fit: Fit, column: int) -> float:
         fit.shift[channel] = correlation
         energy += correlation * correlation
     return energy if is_independent(fit) else 0.0
+
+
+@inline
+def _project(basis: Array, size: int, cross: Array, out: Array) -> float:
+    """Project a vector on the span, given its `cross` products: its energy there, and minus its weights."""
+    fill(out, 0)
+    energy, i = 0.0, 0
+    while i + 4 <= size:  # four rows end in the same lanes, and can share one pass over `out`
+        a, b, c, d = basis[i], basis[i + 1], basis[i + 2], basis[i + 3]
+        on_a = on_b = on_c = on_d = repeat(out, 0)
+        at = 0
+        while at <= i:
+            products = load(cross, at)
+            on_a, on_b = on_a + load(a, at) * products, on_b + load(b, at) * products
+            on_c, on_d = on_c + load(c, at) * products, on_d + load(d, at) * products
+            at += width(out)
+        x, y, z, w = total(on_a), total(on_b), total(on_c), total(on_d)
+        at = 0
+        while at <= i:
+            store(
+                out,
+                at,
+                load(out, at) - (load(a, at) * x + load(b, at) * y + load(c, at) * z + load(d, at) * w),
+            )
+            at += width(out)
+        energy += x * x + y * y + z * z + w * w
+        i += 4
+    while i < size:
+        along = dot(basis[i], cross, i + 1)
+        add_scaled(out, basis[i], -along, i + 1)
+        energy += along * along
+        i += 1
+    return energy
 
 
 @inline
@@ -212,10 +244,8 @@ def _refine(dictionary: Dictionary, fit: Fit) -> None:
         energy += dot(residual, residual, len(residual)) + state.ridge * dot(coef, coef, size)
         for i in range(size):
             fit.cross[i] = row_dot(dictionary.columns, fit.support[i], residual) - state.ridge * coef[i]
-        for i in range(size):
-            along = dot(fit.basis[i], fit.cross, i + 1)
-            add_scaled(coef, fit.basis[i], along, i + 1)
-            energy -= along * along
+        energy -= _project(fit.basis, size, fit.cross, fit.correction)
+        add_scaled(coef, fit.correction, -1.0, size)
     state.energy = max(energy, 0.0)
     state.trusted_down_to = state.energy / _MAX_LOSS
 

@@ -17,7 +17,7 @@ from sparsuit.pursuit.least_squares import Fit, write_residual
 
 #: The room of a column that may not be chosen.
 BARRED = np.inf
-SLACK = np.dtype([("correlation", np.float64), ("room", np.float64)])
+SLACK = np.dtype([("correlation", np.float64), ("room", np.float64), ("waste", np.int64)])
 _LEAST_ROOM = 1e-30
 
 
@@ -28,7 +28,7 @@ class Screen(NamedTuple):
     room: Array  # squared norms; under the OLS rule, of the part outside the support's span
     bounds: Array  # scratch: the most that each atom can score
     vectors: Array  # scratch: (n_channels, n_measurements)
-    slack: Record  # the most by which `correlation` and `room` are wrong
+    slack: Record  # the most by which `correlation` and `room` are wrong, and the work lost to that
 
 
 @inline
@@ -107,4 +107,4 @@ def refresh(dictionary: Dictionary, fit: Fit, screen: Screen) -> None:
         write_residual(dictionary, fit, channel)
         convert(screen.vectors[channel], fit.vector)
     multiply(dictionary.rough, screen.vectors, screen.correlation)
-    screen.slack.correlation = fresh_slack(dictionary, fit)
+    screen.slack.correlation, screen.slack.waste = fresh_slack(dictionary, fit), 0

@@ -105,7 +105,10 @@ def struct_omp(
         )
         steps, best, stop = _follow_path(search, rule, signal.shape, cancelled, keep_path=path)
         chosen = search.chosen[: best.n_blocks]
-        paths = Paths(np.array([len(steps)]), Codes.join([search.codes(step) for step in steps or [best]]))
+        paths = Paths(
+            np.array([len(steps)]),
+            Codes.join([search.codes(step) for step in [*steps, best]]).take(np.arange(len(steps))),
+        )
         residual_norm = np.array([np.sqrt(best.energy) * search.scale])
         return Outcome(search.codes(best), paths if path else None, residual_norm, np.array([stop])), Choice(
             [empty.members(block).astype(np.intp) for block in chosen],

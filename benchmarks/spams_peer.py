@@ -1,0 +1,44 @@
+"""SPAMS at its best.
+
+Its bundled OpenBLAS misjudges new CPUs: some settings are slow, and some give empty answers in
+float32. So it runs in one process for each setting, and the fastest right answer counts.
+"""
+
+import functools
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+CORES = ("SkylakeX", "Haswell", "Zen")
+
+
+@functools.cache
+def _worker(core):
+    return ProcessPoolExecutor(1, get_context("spawn"), os.putenv, ("OPENBLAS_CORETYPE", core))
+
+
+def _call(name, arguments, options, threads):
+    import spams
+
+    with threadpool_limits(threads):
+        start = time.perf_counter()
+        result = getattr(spams, name)(*arguments, **options, numThreads=threads)
+        return result, time.perf_counter() - start
+
+
+def spams_timer(name, *arguments, is_right, threads=1, **options):
+    """A function that runs SPAMS once and returns the seconds that it took."""
+    arguments = [np.asfortranarray(each) if each.ndim == 2 else each for each in arguments]
+
+    def run(core):
+        return _worker(core).submit(_call, name, arguments, options, threads).result()
+
+    has_avx512 = np._core._multiarray_umath.__cpu_features__["AVX512_SKX"]
+    trials = {core: run(core) for core in (CORES if has_avx512 else CORES[1:])}
+    right = {core: seconds for core, (result, seconds) in trials.items() if is_right(result)}
+    assert right, f"spams.{name} disagrees under every setting"
+    return lambda: run(min(right, key=right.get))[1]
