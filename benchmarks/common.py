@@ -16,6 +16,7 @@ def arguments(description, sections):
         "--data", type=Path, required=True, help="the folder of .npz files (see docs/benchmarks.md)"
     )
     parser.add_argument("--cache", type=Path, default=Path("build/benchmarks"), help="for derived features")
+    parser.add_argument("--numpy1-python", help="a Python with NumPy 1, SciPy and pcst-fast")
     return parser.parse_args()
 
 
@@ -36,6 +37,13 @@ def processor():
 def load(folder, name):
     data = np.load(folder / f"{name}.npz")
     return data["X"].astype(float), data["y"]
+
+
+def foregrounds(folder):
+    """Each frame's moving pixels, less the background: (n_frames, 120, 160, 3)."""
+    video = np.load(folder / "video.npz")
+    frames = video["X"].reshape(-1, *video["image_shape"]).astype(float)
+    return (frames - video["background"]) * (video["groundtruth"] == 255)[..., None]
 
 
 def timed(call):

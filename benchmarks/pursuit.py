@@ -7,7 +7,7 @@ import tempfile
 
 import numpy as np
 import pywt.data
-from common import header, race, row, run_sections, timed
+from common import foregrounds, header, race, row, run_sections, timed
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.linear_model import orthogonal_mp
 from sklearn.preprocessing import normalize
@@ -100,11 +100,8 @@ def structured(given):
         "The paper's line, 192 measurements, budget 136", np.mean(errors), *(1e3 * np.median(seconds, axis=0))
     )
 
-    video, grid, errors, seconds = np.load(given.data / "video.npz"), sparsuit.Grid((60, 80)), [], []
-    for seed, (frame, truth) in enumerate(zip(video["X"], video["groundtruth"], strict=True)):
-        x = ((frame.reshape(120, 160, 3) - (video["background"] + 0.0)) * (truth == 255)[..., None])[
-            ::2, ::2
-        ].reshape(-1, 3)
+    grid, errors, seconds = sparsuit.Grid((60, 80)), [], []
+    for seed, x in enumerate(foregrounds(given.data)[:, ::2, ::2].reshape(-1, 4800, 3)):
         support = x.any(axis=1)
         A = gaussian_matrix(3 * support.sum(), len(x), random_state=seed)
         fit, took = timed(

@@ -20,3 +20,6 @@ from .pursuit.self_express import self_express as self_express
 from .clustering.graphs import Affinity as Affinity
 from .estimators.clustering import SubspaceClustering as SubspaceClustering
 from .estimators.coder import OMPCoder as OMPCoder
+from . import imaging as imaging
+from .recovery.recover import Recovery as Recovery
+from .recovery.recover import recover as recover

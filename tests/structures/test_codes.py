@@ -116,7 +116,7 @@ def test_an_impulse_lights_a_rooted_wavelet_subtree(shape):
     tree, signal = ss.WaveletTree(shape), np.zeros(shape)
     signal[(5,) * len(shape)] = 1
     coef = pywt.coeffs_to_array(pywt.wavedecn(signal, "haar", "periodization"), padding=np.nan)[0].ravel()
-    assert_array_equal(np.isnan(coef), tree.bands < 0)
+    assert_array_equal(np.isnan(coef), tree.is_padding)
     assert np.isfinite(tree.coding_length(np.abs(coef) > 1e-12))
     assert tree.coding_length([np.flatnonzero(np.abs(coef) > 1e-12)[-1]]) == np.inf
 

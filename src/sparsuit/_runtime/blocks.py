@@ -89,6 +89,15 @@ def run_each(
     )
 
 
+def run_stepwise(
+    work: Callable[[slice, Array], Result], n_items: int, *, n_jobs: int | None, progress: bool
+) -> list[Result]:
+    """`run_blocks`, one item a block, for work that returns to Python often. One item then needs no thread."""
+    return run_blocks(
+        work, n_items, 1, n_jobs=n_jobs, progress=progress, seconds_each=0.0 if n_items == 1 else np.inf
+    )
+
+
 def map_rows(work: Callable[[slice], Array], n_rows: int, row_size: int, *, n_jobs: int | None) -> Array:
     """Stack `work(rows)` over blocks of rows, each of which has about `row_size` numbers."""
     size = max(_BLOCK_BYTES // (32 * row_size), 256)

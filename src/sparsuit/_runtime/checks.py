@@ -41,7 +41,7 @@ def as_points(name: str, value: Any) -> Matrix:
 
 def precision_of(*arrays: Matrix) -> float:
     """The machine epsilon of float32 if all the arrays are that narrow, or else of float64."""
-    is_single = all(array.dtype.char in "efF" for array in arrays)
+    is_single = all(np.dtype(array.dtype).char in "efF" for array in arrays)
     return float(np.finfo(np.float32 if is_single else np.float64).eps)
 
 

@@ -1,5 +1,7 @@
 """How much of the residual each block would explain, and which block to take."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sparsuit._runtime.jit import kernel, lanes_kernel
@@ -15,32 +17,48 @@ from sparsuit.structures.ledger import Ledger
 _FREE, _TIE = 1e-9, 1e-12
 
 
-class CheapGain:
+#: From the residual's correlations, (n_channels, n_planes, stride), to a gain for each of a ledger's blocks.
+Gain = Callable[[Array, Ledger], Array]
+
+
+def cheap_gains(correlations: Array, ledger: Ledger) -> Array:
     """The paper's (7): the summed squared correlations of a block's new columns."""
+    energies = np.einsum("cpj,cpj->j", correlations, correlations)[: len(ledger.covered)]
+    energies[ledger.covered] = 0
+    return ledger.blocks @ energies
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._gains = ledger, np.empty(len(ledger.prices))
 
-    def __call__(self, correlations: Array) -> Array:
-        """`correlations` is (n_channels, n_planes, stride)."""
-        covered = self._ledger.covered
-        energies = np.einsum("cpj,cpj->j", correlations, correlations)[: len(covered)]
-        energies[covered] = 0
-        return self._ledger.blocks @ energies
+def take_blocks(
+    ledger: Ledger, gains: Array, quota: int, *, noise: float, budget: float, free_first: bool = True
+) -> tuple[list[int], list[Array]]:
+    """Add the best block to the ledger, then the next best that are disjoint, up to `quota` features."""
+    first = _best_block(gains, ledger.prices, noise, free_first)
+    if first < 0:
+        return [], []
+    before = ledger.covered.copy() if quota > 1 else ledger.covered
+    blocks, features = [first], [ledger.take(first)]
+    if (quota := quota - len(features[0])) > 0:
+        ratios = np.where(gains > noise, gains / np.maximum(ledger.prices, _FREE), 0)
+        ranked = np.argpartition(-ratios, min(8 * quota, len(ratios) - 1))[: 8 * quota]
+        for block in ranked[np.argsort(-ratios[ranked], kind="stable")].tolist():
+            if quota <= 0 or ratios[block] == 0 or ledger.complexity > budget:
+                break
+            members = ledger.members(block)
+            if (ledger.covered[members] == before[members]).all():  # or else its gain is out of date
+                blocks.append(block)
+                features.append(ledger.take(block))
+                quota -= len(features[-1])
+    return blocks, features
 
 
 class ProjectedGain:
     """The paper's (5): the energy of the residual's projection on a block's new columns.
 
-    Each block keeps the inverse Cholesky factor of those columns until one of them joins the support.
+    Each block keeps the inverse Cholesky factor of those columns until one of them joins or leaves the support.
     """
 
     def __init__(self, dictionary: Dictionary, ledger: Ledger, precision: float) -> None:
-        self._dictionary, self._ledger, self._blocks = (
-            dictionary,
-            ledger,
-            SparseRows.of(ledger.blocks, np.bool_),
-        )
+        self._dictionary, self._blocks = dictionary, SparseRows.of(ledger.blocks, np.bool_)
         widths = np.diff(self._blocks.starts) * (len(dictionary.norms) // dictionary.stride)
         length = as_matrix(dictionary).shape[1]
         ranks = np.minimum(widths, length)
@@ -50,29 +68,28 @@ class ProjectedGain:
             np.empty(self._column_starts[-1], np.int32),
             np.empty(self._factor_starts[-1]),
         )
-        self._n_new, self._ranks = np.full((2, len(widths)), -1)
+        self._ranks, self._covered = np.full(len(widths), -1), ledger.covered.copy()
         signal = padded_zeros((1, 0, length))
         self._scratch = make_fits(1, signal, np.zeros((1, 0)), int(ranks.max()), precision=precision)
 
-    def __call__(self, correlations: Array) -> Array:
-        n_new = (self._ledger.blocks @ ~self._ledger.covered).astype(np.int64)
+    def __call__(self, correlations: Array, ledger: Ledger) -> Array:
         factors = self._columns, self._column_starts, self._factors, self._factor_starts, self._ranks
-        stale = np.flatnonzero(n_new != self._n_new)
-        _factorise(self._dictionary, self._scratch, self._blocks, self._ledger.covered, stale, *factors)
-        self._n_new = n_new
-        gains = np.zeros(len(n_new))
+        stale = np.flatnonzero((ledger.blocks @ (self._covered != ledger.covered) > 0) | (self._ranks < 0))
+        _factorise(self._dictionary, self._scratch, self._blocks, ledger.covered, stale, *factors)
+        self._covered = ledger.covered.copy()
+        gains = np.zeros(len(self._ranks))
         _project(np.ascontiguousarray(correlations).reshape(len(correlations), -1), gains, *factors)
         return gains
 
 
 @kernel
-def best_block(gains: Array, prices: Array, noise: float) -> int:
+def _best_block(gains: Array, prices: Array, noise: float, free_first: bool) -> int:
     """The free block with the most gain, else the best gain for its price; -1 if no gain passes `noise`."""
     best, best_ratio, free, free_gain = -1, 0.0, -1, -1.0
     for block in range(len(gains)):
         gain, price = gains[block], prices[block]
         if price <= _FREE:
-            if gain > free_gain * (1 + _TIE):
+            if gain > free_gain * (1 + _TIE) and (free_first or gain > noise):
                 free, free_gain = block, gain
         elif gain > best_ratio * price and gain > noise and price < np.inf:
             best, best_ratio = block, gain / price * (1 + _TIE)

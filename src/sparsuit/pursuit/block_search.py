@@ -1,128 +1,192 @@
-"""The state of one StructOMP run: a least-squares fit and a ledger, which grow a block at a time."""
+"""StructOMP's loop: grow a support block by block, and keep the fit that a rule likes best."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.jit import inline, lanes_kernel
-from sparsuit._runtime.lanes import padded_zeros
-from sparsuit._runtime.reference import by_reference
-from sparsuit._runtime.rows import SparseRows, set_scaled
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.block_gains import CheapGain, ProjectedGain, best_block
-from sparsuit.pursuit.dictionary import Dictionary, as_matrix
-from sparsuit.pursuit.least_squares import (
-    Fit,
-    append,
-    fit_at,
-    is_independent,
-    keep_accurate,
-    make_fits,
-    probe,
-    reset,
-    write_residual,
-)
-from sparsuit.pursuit.result import Codes
+from sparsuit.pursuit.block_gains import Gain, take_blocks
+from sparsuit.pursuit.code_length import PATIENCE_BITS, data_bits
+from sparsuit.pursuit.refits import Refit
+from sparsuit.pursuit.result import Codes, Stop
 from sparsuit.structures.ledger import Ledger
 
-_FIRST_CAPACITY = 128
 # Correlations below this share of the signal's norm are rounding.
 _NOISE = 2e-14
+_PRUNING_ROUNDS = 6
 
 
-class BlockSearch:
-    def __init__(
-        self, dictionary: Dictionary, signal: Array, ledger: Ledger, *, projected: bool, precision: float
-    ) -> None:
-        """`signal` is real, (n_channels, n_measurements). The ledger becomes this search's own."""
-        self.dictionary, self.ledger, self.precision = dictionary, ledger, precision
-        self._matrix = as_matrix(dictionary)
-        self._n_planes = len(dictionary.norms) // dictionary.stride
-        self._gain = ProjectedGain(dictionary, ledger, precision) if projected else CheapGain(ledger)
-        self.scale = float(np.abs(signal).max()) or 1.0
-        self.scale = 2.0 ** np.frexp(self.scale)[1] / 2
-        scaled = padded_zeros((1, *signal.shape))
-        scaled[0, :, : signal.shape[1]] = signal / self.scale
-        self._residual = padded_zeros(signal.shape)
-        self._residual[:] = scaled[0]
-        self._fits = make_fits(1, scaled, np.zeros((1, 0)), _FIRST_CAPACITY, precision=precision)
-        self._state = self._fits.state[0]
-        self.signal_energy = self._state["energy"] = float(np.vdot(scaled, scaled))
-        self._state["trusted_down_to"] = np.inf
-        self.chosen: list[int] = []
-        self._features: list[int] = []
+class Rule(NamedTuple):
+    """When to stop. With nothing set, the fit with the shortest code is kept."""
+
+    budget: float | None = None
+    penalty: float | None = None
+    n_nonzero: int | None = None
+    max_residual: float | None = None
 
     @property
-    def energy(self) -> float:
-        """The residual's squared norm, in units of `scale`."""
-        return float(self._state["energy"])
-
-    @property
-    def rank(self) -> int:
-        return int(self._state["size"])
-
-    def next_block(self) -> int | None:
-        """A block that adds no complexity if there is one, or else the best gain for its price."""
-        correlations = self._residual @ self._matrix.T
-        gains = self._gain(correlations.reshape(len(correlations), self._n_planes, -1))
-        block = best_block(gains, self.ledger.prices, _NOISE**2 * self.signal_energy)
-        return None if block < 0 else block
-
-    def add(self, block: int) -> None:
-        members = self.ledger.members(block)
-        features = members[~self.ledger.covered[members]].astype(np.int64)
-        self.ledger.add(block)
-        self.chosen.append(block)
-        self._features += features.tolist()
-        self._reserve(min(self.rank + self._n_planes * len(features), self._residual.shape[1]))
-        _extend(self.dictionary, self._fits, features, self._residual)
-
-    def snapshot(self) -> "Snapshot":
-        rank = self.rank
-        columns, coef = self._fits.support[0, :rank].copy(), self._fits.coef[0, :, :rank].copy()
-        return Snapshot(
-            columns, coef, len(self._features), len(self.chosen), self.energy, self.ledger.complexity
-        )
-
-    def codes(self, snapshot: "Snapshot") -> Codes:
-        """The snapshot's features in the order chosen. One that depends on earlier ones has coefficient 0."""
-        features = np.array(self._features[: snapshot.n_features], np.int32)
-        planes, atoms = np.divmod(snapshot.columns, self.dictionary.stride)
-        by_number = np.argsort(features)
-        coef = np.zeros((len(features), self._n_planes, len(snapshot.coef)))
-        values = snapshot.coef * self.scale / self.dictionary.norms[snapshot.columns]
-        coef[by_number[np.searchsorted(features, atoms, sorter=by_number)], planes] = values.T
-        return Codes(np.array([len(features)]), features, coef)
-
-    def _reserve(self, capacity: int) -> None:
-        small = self._fits
-        if capacity <= small.support.shape[1]:
-            return
-        capacity = max(capacity, 2 * small.support.shape[1])
-        self._fits = make_fits(1, small.signal, small.mask, capacity, precision=self.precision)
-        for source, target in zip(small, self._fits, strict=True):
-            target[tuple(map(slice, source.shape))] = source
-        self._state = self._fits.state[0]
+    def by_code_length(self) -> bool:
+        return all(limit is None for limit in self)
 
 
-class Snapshot(NamedTuple):
-    columns: Array
-    coef: Array
-    n_features: int
-    n_blocks: int
+class Step(NamedTuple):
+    codes: Codes
+    blocks: tuple[int, ...]
     energy: float
     complexity: float
+    cost: float  # what the rule minimises
 
 
-@lanes_kernel
-def _extend(dictionary: Dictionary, fits: Fit, features: Array, residual: Array) -> None:
-    dictionary, fit = by_reference(dictionary), fit_at(fits, 0, 0)
-    for feature in features:
-        for column in range(feature, len(dictionary.norms), dictionary.stride):
-            probe(dictionary, fit, column)
-            if is_independent(fit) and fit.state.size < len(fit.support):
-                append(fit, column)
-    keep_accurate(dictionary, fit)
-    for channel in range(len(residual)):
-        write_residual(dictionary, fit, channel)
-        set_scaled(residual[channel], fit.vector, 1.0, len(fit.vector))
+@dataclass
+class BlockSearch:
+    refit: Refit
+    ledger: Ledger
+    gain: Gain
+    rule: Rule
+    chosen: list[int] = field(default_factory=list)
+
+    def grow(self, quota: int) -> bool:
+        """Take the best blocks and refit. False if none can lower the residual."""
+        gains = self.gain(self.refit.correlations(), self.ledger)
+        budget = np.inf if self.rule.budget is None else self.rule.budget
+        blocks, features = take_blocks(
+            self.ledger, gains, quota, noise=_NOISE**2 * self.refit.signal_energy, budget=budget
+        )
+        self._extend(blocks, features)
+        return bool(blocks)
+
+    def add(self, blocks: list[int] | tuple[int, ...]) -> None:
+        self._extend(blocks, [self.ledger.take(block) for block in blocks])
+        self.refit.polish()
+
+    def _extend(self, blocks: list[int] | tuple[int, ...], features: list[Array]) -> None:
+        if blocks:
+            self.chosen += blocks
+            self.refit.extend(np.concatenate(features))
+
+    def cost(self) -> float:
+        refit, complexity = self.refit, self.ledger.complexity
+        if self.rule.penalty is not None:
+            return refit.energy + self.rule.penalty / refit.scale / refit.scale * complexity
+        return complexity + self.data_bits(refit.rank) if self.rule.by_code_length else -len(self.chosen)
+
+    def data_bits(self, rank: int) -> float:
+        refit = self.refit
+        share = max(refit.energy, refit.exact_energy) / (refit.signal_energy or 1.0)
+        return data_bits(share, rank, refit.n_measurements, refit.n_channels)
+
+    def step(self) -> Step:
+        features = self.refit.features.astype(np.int32)
+        codes = Codes(np.array([len(features)]), features, self.refit.coefficients())
+        return Step(codes, tuple(self.chosen), self.refit.energy, self.ledger.complexity, self.cost())
+
+    def limit_reached(self) -> Stop | None:
+        refit, rule = self.refit, self.rule
+        if refit.energy <= refit.exact_energy:
+            return Stop.EXACT_FIT
+        if rule.max_residual is not None and np.sqrt(refit.energy) * refit.scale <= rule.max_residual:
+            return Stop.MAX_RESIDUAL
+        if rule.n_nonzero is not None and len(refit.features) >= rule.n_nonzero:
+            return Stop.N_NONZERO
+        if rule.budget is not None and self.ledger.complexity > rule.budget:
+            return Stop.BUDGET
+        return Stop.LEAST_SQUARES if refit.rank >= refit.n_measurements else None
+
+
+class Found(NamedTuple):
+    best: Step
+    path: list[Step]
+    stop: Stop
+
+
+def run_search(start: Callable[[], BlockSearch], cancelled: Array, *, keep_path: bool) -> Found:
+    """Follow the path. By code length, also prune the best fit and grow it again, while that helps."""
+    search = start()
+    found = _follow(search, cancelled, keep_path)
+    if search.rule.by_code_length:
+        for _ in range(_PRUNING_ROUNDS):
+            kept = _worth_keeping(_replay(start(), found.best.blocks), start().ledger)
+            if kept == list(found.best.blocks) or cancelled[0]:
+                break
+            again = _follow(_replay(start(), kept), cancelled, keep_path=False)
+            if again.best.cost >= found.best.cost - 1e-6:
+                break
+            found = again
+        if keep_path and not found.path:
+            search = start()
+            found = found._replace(path=[_replay(search, [block]).step() for block in found.best.blocks])
+    if search.refit.quota > 1:  # the refits along the way were rough
+        best = _replay(start(), found.best.blocks).step()
+        found = found._replace(best=best, path=[*found.path[:-1], best] if keep_path else [])
+    return found
+
+
+def _replay(search: BlockSearch, blocks: list[int] | tuple[int, ...]) -> BlockSearch:
+    search.add(blocks)
+    return search
+
+
+def _follow(search: BlockSearch, cancelled: Array, keep_path: bool) -> Found:
+    rule, refit = search.rule, search.refit
+    own_stop = Stop.CODE_LENGTH if rule.penalty is None else Stop.PENALTY
+    keeps_last = not rule.by_code_length and rule.penalty is None
+    path, best = [], search.step()
+    while (stop := search.limit_reached()) is None and not cancelled[0]:
+        if not search.grow(
+            refit.quota if rule.n_nonzero is None else min(refit.quota, rule.n_nonzero - refit.rank)
+        ):
+            stop = Stop.LEAST_SQUARES
+            break
+        if keep_path:
+            path.append(search.step())
+        if keeps_last:
+            continue
+        if (cost := search.cost()) < best.cost:
+            best = search.step()
+        elif rule.by_code_length:
+            if cost > best.cost + PATIENCE_BITS and search.ledger.complexity > 2 * best.complexity:
+                break
+        elif cost - refit.energy > 2 * best.cost:  # the penalty alone is now too much
+            break
+    best = search.step() if keeps_last else best
+    is_last = len(best.blocks) == len(search.chosen)
+    return Found(
+        best,
+        [step for step in path if len(step.blocks) <= len(best.blocks)],
+        stop if is_last and stop is not None else own_stop,
+    )
+
+
+def _worth_keeping(search: BlockSearch, ledger: Ledger) -> list[int]:
+    """The backward step: choose blocks afresh, by the bits that each fitted feature is now known to save."""
+    refit = search.refit
+    if not 0 < refit.rank < refit.n_measurements:
+        return search.chosen
+    freedom = refit.n_channels * (refit.n_measurements - refit.rank)
+    saved = np.zeros(len(ledger.covered))
+    saved[refit.features] = (
+        refit.importance() * freedom / (2 * np.log(2) * max(refit.energy, refit.exact_energy))
+    )
+    per_feature = (
+        max(search.data_bits(refit.rank) - search.data_bits(refit.rank - 1), 0)
+        * refit.rank
+        / len(refit.features)
+    )
+    # A feature that saves far more than it costs must not pay for useless ones in the same block.
+    saved = np.minimum(saved, 2 * per_feature + 2 * np.median(ledger.prices)) - per_feature
+
+    chosen: list[int] = []
+    kept, most, total = 0, 0.0, 0.0
+    while True:
+        gains = ledger.blocks @ np.where(ledger.covered, 0, saved)
+        blocks, features = take_blocks(
+            ledger, gains, len(chosen) // 8, noise=0.0, budget=np.inf, free_first=False
+        )
+        if not blocks:
+            return chosen[:kept]
+        chosen += blocks
+        total += saved[np.concatenate(features)].sum()
+        if total - ledger.complexity > most:
+            kept, most = len(chosen), total - ledger.complexity

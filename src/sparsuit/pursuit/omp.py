@@ -24,6 +24,8 @@ def omp(
     observed: Any = None,
     positive: bool = False,
     shared_support: bool = False,
+    real: bool = False,
+    column_norms: Any = None,
     path: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -32,8 +34,10 @@ def omp(
 
     Parameters
     ----------
-    A : array or sparse array, (n_measurements, n_atoms)
-        Real or complex, in any units. Columns need not have unit norm.
+    A : array, sparse array or operator, (n_measurements, n_atoms)
+        Real or complex, in any units. Columns need not have unit norm. With `shared_support`, it may be
+        a list with one for each signal. A SciPy or PyLops operator is never made dense; beyond 40
+        atoms, it gets several in each step.
     y : array or sparse array, (n_measurements,) or (n_measurements, n_signals)
     n_nonzero : int, optional
         Stop at this many atoms.
@@ -49,6 +53,10 @@ def omp(
         Keep every coefficient above zero. An atom whose coefficient would not be is dropped.
     shared_support : bool
         Use the same atoms for all the signals.
+    real : bool
+        The coefficients are real, though `A` or `y` is complex.
+    column_norms : float or array (n_atoms,), optional
+        For an operator; by default they are estimated.
     path : bool
         Keep the coefficients after each step, as `fit.path`.
     n_jobs : int, optional
@@ -66,7 +74,9 @@ def omp(
     >>> omp([[1, 8], [0, 6]], [2, 0], n_nonzero=1).coef
     array([2., 0.])
     """
-    problem = Problem(A, y, observed=observed, shared_support=shared_support)
+    problem = Problem(
+        A, y, observed=observed, shared_support=shared_support, real=real, column_norms=column_norms
+    )
     check_choice("rule", rule, ("omp", "ols"))
     if positive and problem.is_complex:
         raise ValueError("positive=True needs real A and y, since complex coefficients have no sign")
@@ -82,6 +92,10 @@ def omp(
         keep_path=bool(path),
     )
     limits = _residual_limits(max_residual, problem.n_tasks)
+    if problem.has_operators:
+        if positive or rule == "ols" or observed is not None:
+            raise ValueError('positive, observed and rule="ols" need A as a matrix, not an operator')
+        return _with_operator(problem, settings, limits, n_jobs, progress)
 
     def read(tasks: slice) -> Signals:
         return Signals(*problem.signals(tasks), limits[tasks].astype(np.float64), _NO_ATOMS)
@@ -96,6 +110,26 @@ def omp(
         return SparseFit(*problem.result_fields(*outcome))
     problem.check_signals()
     raise ValueError("y has a signal whose norm is too large for float64")
+
+
+def _with_operator(
+    problem: Problem, settings: Settings, limits: Array, n_jobs: int | None, progress: bool
+) -> SparseFit:
+    """OMP is StructOMP on single features."""
+    from sparsuit.pursuit.block_search import Rule
+    from sparsuit.pursuit.struct_omp import search_all, task_searcher
+    from sparsuit.structures.unstructured import Unstructured
+
+    def rule_for(task: int) -> Rule:
+        return Rule(
+            n_nonzero=settings.n_nonzero, max_residual=None if settings.by_code_length else limits[task]
+        )
+
+    search = task_searcher(
+        problem, Unstructured(problem.n_atoms).ledger(), rule_for, keep_path=settings.keep_path
+    )
+    outcome, _ = search_all(problem, search, n_jobs=n_jobs, progress=progress)
+    return SparseFit(*problem.result_fields(*outcome))
 
 
 def _residual_limits(max_residual: Any, n_tasks: int) -> Array:

@@ -2,112 +2,195 @@
 
 A *task* is one support to find: a signal, or all the signals if they share it. It has one or
 more real *channels*. A complex signal under a real matrix is two channels. A complex atom `a` is
-two real columns, `a` and `1j * a`, in two *planes*. Signals that share a support but not a mask
-are stacked into one long signal, with a plane for each.
+two real columns, `a` and `1j * a`, in two *planes*. Signals that share a support, but not a mask
+or a matrix, are stacked into one long signal, with a plane for each.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import as_numbers, check_finite, precision_of
+from sparsuit._runtime.operators import Operator, is_operator
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
 from sparsuit.pursuit.result import Codes, Paths
 
 
 class Problem:
-    def __init__(self, A: Any, y: Any, *, observed: Any = None, shared_support: bool = False) -> None:
-        self.A, self.given = as_numbers("A", A), as_numbers("y", y, ndims=(1, 2))
-        if self.given.shape[0] != self.A.shape[0]:
-            raise ValueError(
-                f"A and y must have as many rows as each other, but A has shape {self.A.shape} "
-                f"and y has shape {self.given.shape}"
-            )
-        if 0 in self.A.shape:
-            raise ValueError(f"A must have a row and a column, but its shape is {self.A.shape}")
-        self.is_single = self.given.ndim == 1
-        self.y = self.given.reshape((-1, 1)) if self.is_single else self.given
+    """`matrices` holds one matrix or `Operator` for all the signals, or one for each."""
+
+    def __init__(
+        self,
+        A: Any,
+        y: Any,
+        *,
+        observed: Any = None,
+        shared_support: bool = False,
+        real: bool = False,
+        column_norms: Any = None,
+    ) -> None:
+        is_several = isinstance(A, Sequence) and len(A) > 0 and len(getattr(A[0], "shape", ())) == 2
+        given = list(A) if is_several or getattr(A, "ndim", 2) == 3 else [A]
+        self.has_operators = any(map(is_operator, given))
+        self.matrices: list[Any] = [each if is_operator(each) else as_numbers("A", each) for each in given]
+        self._given = as_numbers("y", y, ndims=(1, 2))
+        self.is_single = self._given.ndim == 1
+        self.y = self._given.reshape((-1, 1)) if self.is_single else self._given
         if sparse.issparse(self.y):
             self.y = self.y.tocsc()
-        self.observed = None if observed is None else self._check_mask(observed)
+        self._check_shapes(shared_support)
+        self.observed = self._given_mask = None if observed is None else self._check_mask(observed)
+        self.precision = precision_of(*self.matrices, self.y)
+        self.n_atoms = int(self.matrices[0].shape[1])
+        self.signals_per_task = max(self.y.shape[1], 1) if shared_support else 1
+        self.n_tasks = self.y.shape[1] // self.signals_per_task
 
-        n_signals = self.y.shape[1]
-        self.signals_per_task = n_signals if shared_support and n_signals else 1
-        self.n_tasks = n_signals // self.signals_per_task
-        self.n_atoms: int = self.A.shape[1]
-        self.precision = precision_of(self.A, self.y)
-        self.has_complex_atoms = self.A.dtype.kind == "c"
+        self.has_complex_atoms = any(np.dtype(each.dtype).kind == "c" for each in self.matrices)
+        if self.has_operators:
+            self.matrices = [Operator.of(each) for each in self.matrices]
         self.is_complex = self.has_complex_atoms or self.y.dtype.kind == "c"
+        if real and self.is_complex:
+            self._split_parts()
         self.dtype = np.dtype(("dD", "fF")[self.precision > 1e-10][self.is_complex])
-        self.is_stacked = (
-            self.observed is not None
-            and self.signals_per_task > 1
-            and bool((self.observed != self.observed[:, :1]).any())
+        self._column_norms = self._check_operators(column_norms)
+        masks_differ = (
+            self.observed is not None and shared_support and (self.observed != self.observed[:, :1]).any()
         )
+        self._is_stacked = len(self.matrices) > 1 or bool(masks_differ)
+
+    def _check_shapes(self, shared_support: bool) -> None:
+        shape = self.matrices[0].shape
+        if self.y.shape[0] != shape[0]:
+            raise ValueError(
+                f"A and y must have as many rows as each other, but A has shape {shape} "
+                f"and y has shape {self._given.shape}"
+            )
+        if 0 in shape:
+            raise ValueError(f"A must have a row and a column, but its shape is {shape}")
+        if len(self.matrices) == 1:
+            return
+        if len(self.matrices) != self.y.shape[1] or any(each.shape != shape for each in self.matrices):
+            raise ValueError(
+                f"there must be one matrix for each column of y, all of one shape, but A has shapes "
+                f"{[each.shape for each in self.matrices]} and y has shape {self._given.shape}"
+            )
+        if not shared_support:
+            raise ValueError("one matrix for each signal needs shared_support=True")
 
     def _check_mask(self, observed: Any) -> Array:
         mask = as_numbers("observed", observed, ndims=(1, 2))
         mask = mask.toarray() if sparse.issparse(mask) else mask
-        if mask.shape not in (self.given.shape, self.given.shape[:1]):
-            raise ValueError(f"observed has shape {mask.shape}, but y has shape {self.given.shape}")
+        if mask.shape not in (self._given.shape, self._given.shape[:1]):
+            raise ValueError(f"observed has shape {mask.shape}, but y has shape {self._given.shape}")
         if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
             raise ValueError("observed must hold only true and false")
         return np.broadcast_to(mask.astype(bool, copy=False).reshape(len(mask), -1), self.y.shape)
 
+    def _check_operators(self, column_norms: Any) -> Array | None:
+        for operator in self.matrices if self.has_operators else ():
+            operator.check_adjoint("A")
+        if column_norms is None:
+            return None
+        if not self.has_operators:
+            raise ValueError("column_norms is for operators; a matrix's are computed")
+        norms = as_numbers("column_norms", column_norms, ndims=(0, 1))
+        if norms.shape not in ((), (self.n_atoms,)) or not ((norms >= 0) & (norms < np.inf)).all():
+            raise ValueError(f"column_norms must be one number or {self.n_atoms}, finite and at least 0")
+        return np.broadcast_to(norms.astype(np.float64), self.n_atoms)
+
+    def _split_parts(self) -> None:
+        """With a real unknown, each complex measurement is two real ones."""
+        if self.has_operators:
+            self.matrices = [each.on_real_unknown() for each in self.matrices]
+        else:
+            self.check_matrices()
+            self.matrices = [_stack(each.real, each.imag) for each in self.matrices]
+        self.y, self.has_complex_atoms, self.is_complex = _stack(self.y.real, self.y.imag), False, False
+        if self.observed is not None:
+            self.observed = np.vstack([self.observed] * 2)
+
     def check_signals(self) -> None:
         """Raise if an observed value is not finite. Kernels notice that; this says where."""
-        check_finite(
-            "y", self.given, where=None if self.observed is None else self.observed.reshape(self.given.shape)
-        )
+        mask = self._given_mask
+        check_finite("y", self._given, where=None if mask is None else mask.reshape(self._given.shape))
+
+    def require_signal(self) -> None:
+        if self.n_tasks == 0:
+            raise ValueError(f"y must have a signal, but its shape is {self.y.shape}")
+
+    def check_matrices(self) -> None:
+        for matrix in () if self.has_operators else self.matrices:
+            check_finite("A", matrix)
+
+    def column_norms(self, operator: Operator) -> Array:
+        return operator.estimate_norms() if self._column_norms is None else self._column_norms
+
+    def values(self, tasks: slice) -> Array:
+        """The tasks' signals, one a row."""
+        block: Matrix = self.y[:, tasks.start * self.signals_per_task : tasks.stop * self.signals_per_task].T
+        return block.toarray() if sparse.issparse(block) else block
 
     def dictionary(self) -> Dictionary:
-        planes = [self.A]
-        if self.has_complex_atoms or self.is_stacked:
-            check_finite("A", self.A)  # while its entries are still in their places
+        if self.has_complex_atoms or self._is_stacked:
+            self.check_matrices()  # while their entries are still in their places
+        planes = [[each] for each in self.matrices]
         if self.has_complex_atoms:
-            stack: Any = sparse.vstack if sparse.issparse(self.A) else np.vstack
-            planes = [stack([self.A.real, self.A.imag]), stack([-self.A.imag, self.A.real])]
-        if self.is_stacked:
+            planes = [[_stack(each.real, each.imag), _stack(-each.imag, each.real)] for each in self.matrices]
+        if self._is_stacked:
             places = sparse.eye_array(self.signals_per_task, format="csc")
-            planes = [
+            planes[0] = [
                 sparse.kron(places[:, [signal]], sparse.csc_array(plane, dtype=float), "csc")
                 for signal in range(self.signals_per_task)
-                for plane in planes
+                for plane in planes[signal % len(planes)]
             ]
-        return make_dictionary(planes, masked=self.observed is not None)
+        return make_dictionary(planes[0], masked=self.observed is not None)
 
     def signals(self, tasks: slice) -> tuple[Array, Array]:
         """Real values, (n_tasks, n_channels, length), and masks, (n_tasks, length) or no columns."""
-        columns = slice(tasks.start * self.signals_per_task, tasks.stop * self.signals_per_task)
-        block: Matrix = self.y[:, columns].T
-        values = self._as_channels(block.toarray() if sparse.issparse(block) else block, np.real, np.imag)
+        values = np.ascontiguousarray(self._as_channels(self.values(tasks), np.real, np.imag), np.float64)
         if self.observed is None:
-            return np.ascontiguousarray(values, np.float64), np.zeros((len(values), 0), bool)
-        masks = self._as_channels(self.observed[:, columns].T, np.asarray, np.asarray)[:, 0]
-        return np.ascontiguousarray(values, np.float64), np.array(masks, order="C")
+            return values, np.zeros((len(values), 0), bool)
+        masks = self.observed[:, tasks.start * self.signals_per_task : tasks.stop * self.signals_per_task].T
+        return values, np.array(self._as_channels(masks, np.asarray, np.asarray)[:, 0], order="C")
 
     def _as_channels(self, block: Array, real: Any, imag: Any) -> Array:
         n_rows = block.shape[1]
         parts = np.stack([real(block), imag(block)], 1) if self.is_complex else block[:, None]
         if self.has_complex_atoms:
             parts = parts.reshape(len(block), 1, 2 * n_rows)
-        if self.is_stacked:
+        if self._is_stacked:
             return parts.transpose(1, 0, 2).reshape(1, parts.shape[1], -1)
         return parts.reshape(-1, self.signals_per_task * parts.shape[1], parts.shape[2])
 
     def restore(self, codes: Codes) -> Codes:
-        """Codes for each signal, from those for each task, with (n_planes, n_channels) to an atom."""
-        coef = codes.coef.transpose(0, 2, 1) if self.has_complex_atoms else codes.coef
-        coef = coef.reshape(len(coef), self.signals_per_task, 1 + self.is_complex)
-        coef = coef[..., 0] + 1j * coef[..., 1] if self.is_complex else coef[..., 0]
+        """Codes for each signal, from those for each task: (n_planes, n_channels) or (n_signals,) to an atom."""
+        coef = codes.coef
+        if coef.ndim == 3:
+            coef = coef.transpose(0, 2, 1) if self.has_complex_atoms else coef
+            coef = coef.reshape(len(coef), self.signals_per_task, 1 + self.is_complex)
+            coef = coef[..., 0] + 1j * coef[..., 1] if self.is_complex else coef[..., 0]
         coef = coef.T.astype(self.dtype, copy=False).ravel()
         if self.signals_per_task == 1:
             return codes._replace(coef=coef)
         return Codes(
             np.tile(codes.sizes, self.signals_per_task), np.tile(codes.atoms, self.signals_per_task), coef
         )
+
+    def residual_norms(self, coef: Array) -> Array:
+        """Of each signal, for dense coefficients with one signal a row."""
+        norms = []
+        for signal, (values, row) in enumerate(zip(self.values(slice(0, self.n_tasks)), coef, strict=True)):
+            matrix, atoms = self.matrices[signal % len(self.matrices)], np.flatnonzero(row)
+            if self.has_operators:
+                fitted = matrix.forward(row)
+            else:
+                fitted = matrix @ row if sparse.issparse(matrix) else matrix[:, atoms] @ row[atoms]
+            known = slice(None) if self.observed is None else self.observed[:, signal]
+            norms.append(np.hypot.reduce(np.abs(values[known] - fitted[known]), initial=0.0))
+        return np.array(norms)
 
     def result_fields(
         self, codes: Codes, paths: Paths | None, residual_norm: Array, stop: Array
@@ -117,12 +200,10 @@ class Problem:
         if paths is not None:
             paths = Paths(np.tile(paths.n_steps, self.signals_per_task), self.restore(paths.codes))
         if self.signals_per_task > 1:
-            atoms = codes.atoms[: codes.sizes[0]]
-            chosen = sparse.csc_array(self.A)[:, atoms] if sparse.issparse(self.A) else self.A[:, atoms]
-            coef = codes.coef.reshape(self.signals_per_task, len(atoms)).T
-            residual = np.abs(np.asarray(self.y - chosen @ coef))
-            residual_norm = np.hypot.reduce(
-                residual if self.observed is None else np.where(self.observed, residual, 0)
-            )
+            residual_norm = self.residual_norms(codes.dense_rows(self.n_atoms))
             stop = np.repeat(stop, self.signals_per_task)
         return codes, paths, residual_norm, stop, self.n_atoms, self.is_single
+
+
+def _stack(top: Matrix, bottom: Matrix) -> Matrix:
+    return sparse.vstack([top, bottom], format="csc") if sparse.issparse(top) else np.vstack([top, bottom])

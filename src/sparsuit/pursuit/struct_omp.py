@@ -1,21 +1,23 @@
 """StructOMP (Huang, Zhang and Metaxas, 2011)."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.blocks import run_blocks
+from sparsuit._runtime.blocks import run_stepwise
 from sparsuit._runtime.checks import check_amount, check_choice
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.block_search import BlockSearch, Snapshot
-from sparsuit.pursuit.code_length import PATIENCE_BITS, data_bits
-from sparsuit.pursuit.engine import Outcome, exact_share
+from sparsuit.pursuit.block_gains import Gain, ProjectedGain, cheap_gains
+from sparsuit.pursuit.block_search import BlockSearch, Rule, Step, run_search
+from sparsuit.pursuit.engine import Outcome
 from sparsuit.pursuit.problem import Problem
-from sparsuit.pursuit.result import Codes, Paths, SparseFit, Stop
+from sparsuit.pursuit.refits import MatrixRefit, refit_maker
+from sparsuit.pursuit.result import Codes, Paths, SparseFit
 from sparsuit.structures.base import Structure, check_structure
 from sparsuit.structures.blocks import Blocks
+from sparsuit.structures.ledger import Ledger
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,6 +58,8 @@ def struct_omp(
     gain: Literal["cheap", "projected"] = "cheap",
     blocks: Any = None,
     shared_support: bool = False,
+    real: bool = False,
+    column_norms: Any = None,
     path: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -64,20 +68,20 @@ def struct_omp(
 
     Parameters
     ----------
-    A : array or sparse array, (n_measurements, n_features)
+    A : array, sparse array or operator, (n_measurements, n_features)
     y : array, (n_measurements,) or (n_measurements, n_signals)
     structure : Structure
     budget : float, optional
         Stop once the complexity passes this. As in the paper, the block that passes it is kept.
     penalty : float, optional
         Keep the fit on the path with the least squared residual plus `penalty` times its complexity.
-        With neither rule, keep the one that describes the signal in the fewest bits.
+        With neither rule, keep the one that describes the signal in the fewest bits, pruned by backward steps.
     gain : "cheap" or "projected"
         Score a block by its squared correlations with the residual, or by the residual's
         projection on it, which is better when a block's columns are correlated.
     blocks : list of lists, optional
         The features that may be added together, in place of `structure.blocks()`.
-    shared_support, path, n_jobs, progress
+    shared_support, real, column_norms, path, n_jobs, progress
         As for `omp`. A step of the path is one block.
 
     Examples
@@ -87,92 +91,69 @@ def struct_omp(
     >>> fit.coef, fit.groups
     (array([2., 1., 0.]), ['a'])
     """
-    problem = Problem(A, y, shared_support=shared_support)
+    problem = Problem(A, y, shared_support=shared_support, real=real, column_norms=column_norms)
     check_choice("gain", gain, ("cheap", "projected"))
-    rule = StoppingRule(
+    if gain == "projected" and problem.has_operators:
+        raise ValueError('gain="projected" needs the columns of A, which an operator does not give')
+    rule = Rule(
         None if budget is None else check_amount("budget", budget),
         None if penalty is None else check_amount("penalty", penalty),
     )
     structure = check_structure(structure, problem.n_atoms)
+    ledger, names = (
+        structure.ledger(blocks),
+        structure.names if isinstance(structure, Blocks) and blocks is None else None,
+    )
+    search = task_searcher(problem, ledger, lambda _: rule, projected=gain == "projected", keep_path=path)
+    outcome, steps = search_all(problem, search, n_jobs=n_jobs, progress=progress)
+    choices = [
+        Choice(
+            [ledger.members(block).astype(np.intp) for block in step.blocks],
+            [names[block] for block in step.blocks if names[block] is not None] if names else [],
+            step.complexity,
+        )
+        for step in steps
+    ]
+    return StructuredFit(*problem.result_fields(*outcome), choices * problem.signals_per_task)
+
+
+Searcher = Callable[[slice, Array], tuple[Outcome, Step]]
+
+
+def task_searcher(
+    problem: Problem,
+    ledger: Ledger,
+    rule_for: Callable[[int], Rule],
+    *,
+    projected: bool = False,
+    keep_path: bool = False,
+) -> Searcher:
+    """A function that searches one task, on its own copy of the empty ledger."""
     problem.check_signals()
-    dictionary, empty = problem.dictionary(), structure.ledger(blocks)
-    names = structure.names if isinstance(structure, Blocks) and blocks is None else None
+    make_refit = refit_maker(problem)
 
-    def work(task: slice, cancelled: Array) -> tuple[Outcome, Choice]:
-        signal = problem.signals(task)[0][0]
-        search = BlockSearch(
-            dictionary, signal, empty.copy(), projected=gain == "projected", precision=problem.precision
+    def search(task: slice, cancelled: Array) -> tuple[Outcome, Step]:
+        first = make_refit(task)
+        gain: Gain = cheap_gains
+        if projected and isinstance(first, MatrixRefit):
+            gain = ProjectedGain(first.dictionary, ledger, problem.precision)
+        best, path, stop = run_search(
+            lambda: BlockSearch(make_refit(task), ledger.copy(), gain, rule_for(task.start)),
+            cancelled,
+            keep_path=keep_path,
         )
-        steps, best, stop = _follow_path(search, rule, signal.shape, cancelled, keep_path=path)
-        chosen = search.chosen[: best.n_blocks]
-        paths = Paths(
-            np.array([len(steps)]),
-            Codes.join([search.codes(step) for step in [*steps, best]]).take(np.arange(len(steps))),
-        )
-        residual_norm = np.array([np.sqrt(best.energy) * search.scale])
-        return Outcome(search.codes(best), paths if path else None, residual_norm, np.array([stop])), Choice(
-            [empty.members(block).astype(np.intp) for block in chosen],
-            [names[block] for block in chosen if names[block] is not None] if names else [],
-            best.complexity,
-        )
+        steps = Codes.join([step.codes for step in [*path, best]]).take(np.arange(len(path)))
+        paths = Paths(np.array([len(path)]), steps) if keep_path else None
+        return Outcome(
+            best.codes, paths, np.array([np.sqrt(best.energy) * first.scale]), np.array([stop])
+        ), best
 
-    if problem.n_tasks == 0:
-        raise ValueError(f"y must have a signal, but its shape is {problem.y.shape}")
-    # Each step returns to Python, so one signal answers Ctrl-C without a thread of its own.
-    seconds = 0.0 if problem.n_tasks == 1 else np.inf
-    outcomes, choices = zip(
-        *run_blocks(work, problem.n_tasks, 1, n_jobs=n_jobs, progress=progress, seconds_each=seconds),
-        strict=True,
-    )
-    return StructuredFit(
-        *problem.result_fields(*Outcome.join(list(outcomes))), list(choices) * problem.signals_per_task
-    )
+    return search
 
 
-class StoppingRule(NamedTuple):
-    budget: float | None
-    penalty: float | None
-
-
-def _follow_path(
-    search: BlockSearch, rule: StoppingRule, shape: tuple[int, ...], cancelled: Array, *, keep_path: bool
-) -> tuple[list[Snapshot], Snapshot, Stop]:
-    """Add blocks until the rule is met. Returns the path up to the fit to keep, that fit, and why."""
-    n_channels, n_measurements = shape
-    exact = exact_share(search.precision) * search.signal_energy
-    price = None if rule.penalty is None else rule.penalty / search.scale / search.scale
-    steps, best = [], search.snapshot()
-    least = 0.0 if price is None else search.energy
-    own_stop = Stop.CODE_LENGTH if price is None else Stop.PENALTY
-    while not cancelled[0]:
-        if search.energy <= exact:
-            stop = Stop.EXACT_FIT
-            break
-        if rule.budget is not None and search.ledger.complexity > rule.budget:
-            stop = Stop.BUDGET
-            break
-        if (block := search.next_block()) is None:
-            stop = Stop.LEAST_SQUARES
-            break
-        search.add(block)
-        complexity = search.ledger.complexity
-        if keep_path:
-            steps.append(search.snapshot())
-        if price is not None:
-            cost, is_hopeless = search.energy + price * complexity, price * complexity > 2 * least
-        elif rule.budget is None:
-            share = max(search.energy, exact) / search.signal_energy
-            cost = complexity + data_bits(share, search.rank, n_measurements, n_channels)
-            is_hopeless = cost > least + PATIENCE_BITS and complexity > 2 * best.complexity
-        else:
-            cost, is_hopeless = -len(search.chosen), False
-        if cost < least:
-            least, best = cost, search.snapshot()
-        if is_hopeless:
-            stop = own_stop
-            break
-    else:
-        stop = own_stop
-    if best.n_blocks < len(search.chosen):
-        stop = own_stop
-    return steps[: best.n_blocks], best, stop
+def search_all(
+    problem: Problem, search: Searcher, *, n_jobs: int | None, progress: bool
+) -> tuple[Outcome, list[Step]]:
+    problem.require_signal()
+    results = run_stepwise(search, problem.n_tasks, n_jobs=n_jobs, progress=progress)
+    return Outcome.join([outcome for outcome, _ in results]), [best for _, best in results]

@@ -43,6 +43,10 @@ class Structure(ABC):
         """The sets that `struct_omp` may add in one step: lists of features, or the rows of a sparse array."""
         return sparse.eye_array(self.n_features, format="csr")
 
+    def bands(self) -> Array:
+        """For each feature, a number from 0 up. `recover` learns the size of the values in each band apart."""
+        return np.zeros(self.n_features, np.int64)
+
     def ledger(self, blocks: Any = None) -> Ledger:
         """A running account of the complexity, as `blocks` (by default, its own) join a support."""
         return RecomputingLedger(self._block_matrix(blocks), self.complexity)

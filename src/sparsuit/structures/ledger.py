@@ -26,6 +26,13 @@ class Ledger(ABC):
     def copy(self) -> Self:
         """A ledger that goes its own way from here."""
 
+    def take(self, block: int) -> Array:
+        """Add a block, and return its new features."""
+        members = self.members(block)
+        new = members[~self.covered[members]].astype(np.int64)
+        self.add(block)
+        return new
+
     def members(self, block: int) -> Array:
         return self.blocks.indices[self.blocks.indptr[block] : self.blocks.indptr[block + 1]]
 

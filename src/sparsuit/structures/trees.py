@@ -35,9 +35,13 @@ class Tree(TariffStructure):
     parents : array (n_nodes,)
         Each node's parent; -1 for a root.
     variables : "nodes" or "leaves"
+    bands : array (n_features,), optional
+        Labels for features whose values are of like size, such as the depths of a multiscale transform.
     """
 
-    def __init__(self, parents: Any, *, variables: Literal["nodes", "leaves"] = "nodes") -> None:
+    def __init__(
+        self, parents: Any, *, variables: Literal["nodes", "leaves"] = "nodes", bands: Any = None
+    ) -> None:
         check_choice("variables", variables, ("nodes", "leaves"))
         self.variables = variables
         parents = _check_parents(parents)
@@ -48,6 +52,12 @@ class Tree(TariffStructure):
             parents, n_features = np.append(np.argsort(order), -1)[parents[order]], int((~is_inner).sum())
         super().__init__(n_features)
         self.parents = parents
+        if bands is not None and np.shape(bands) != (n_features,):
+            raise ValueError(f"bands must have {n_features} labels, but its shape is {np.shape(bands)}")
+        self._bands = super().bands() if bands is None else np.unique(bands, return_inverse=True)[1]
+
+    def bands(self) -> Array:
+        return self._bands
 
     @cached_property
     def adjacency(self) -> Matrix:
@@ -107,8 +117,10 @@ class WaveletTree(Tree):
 
     Attributes
     ----------
-    bands : array (n_features,)
-        0 for the approximation, then a number for each scale and orientation, coarsest first; -1 for padding.
+    layout : tuple of ints
+        The shape of the array of coefficients.
+    places : list of lists of slices
+        Where each band lies in it: the approximation, then each scale's orientations, coarsest first.
     """
 
     def __init__(self, shape: int | Sequence[int], wavelet: str = "haar", level: int | None = None) -> None:
@@ -125,26 +137,26 @@ class WaveletTree(Tree):
         pywt.Wavelet(wavelet)
         sides = [tuple(-(-side // 2**depth) for side in self.shape) for depth in range(self.level, 0, -1)]
         corner = np.array(sides[0] if sides else self.shape)
-        layout = corner + np.sum(sides, axis=0, dtype=int)
-        nodes = np.arange(math.prod(layout)).reshape(layout)
-        parents, self.bands = np.full((2, nodes.size), -1)
-        approximation = nodes[tuple(map(slice, corner))]
-        self.bands[approximation] = 0
+        self.layout = tuple((corner + np.sum(sides, axis=0, dtype=int)).tolist())
         orientations = list(itertools.product((0, 1), repeat=len(self.shape)))[1:]
-        coarser = dict.fromkeys(orientations, approximation)
-        for scale, side in enumerate(sides):
-            for number, orientation in enumerate(orientations):
-                band = nodes[tuple(map(slice, corner * orientation, corner * orientation + side))]
-                parents[band] = coarser[orientation][
-                    np.ix_(*(np.arange(n) // (2 if scale else 1) for n in side))
-                ]
-                self.bands[band] = 1 + scale * len(orientations) + number
-                coarser[orientation] = band
+        self.places = [[tuple(map(slice, corner))]]
+        for side in sides:
+            self.places.append([tuple(map(slice, corner * way, corner * way + side)) for way in orientations])
             corner = corner + side
-        super().__init__(parents)
+
+        nodes = np.arange(math.prod(self.layout)).reshape(self.layout)
+        parents, bands = np.full((2, *self.layout), -1)
+        for band, place in enumerate(itertools.chain(*self.places)):
+            bands[place] = band
+        for scale, side in enumerate(sides):
+            above = np.ix_(*(np.arange(n) // (2 if scale else 1) for n in side))
+            for way, place in enumerate(self.places[scale + 1]):
+                parents[place] = nodes[self.places[scale][way if scale else 0]][above]
+        self.is_padding = bands.ravel() < 0
+        super().__init__(parents.ravel(), bands=bands.ravel())
 
     def blocks(self) -> Matrix:
-        return super().blocks()[self.bands >= 0]
+        return super().blocks()[~self.is_padding]
 
 
 def _check_parents(given: Any) -> Array:

@@ -1,0 +1,346 @@
+"""`recover`, `struct_omp` and the imaging functions, told nothing, beside peers tuned on the truth."""
+
+import resource
+import subprocess
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import abess
+import convex_peers as peers
+import numpy as np
+import pywt.data
+from common import foregrounds, header, race, row, run_sections, timed
+from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image, ImageDraw, ImageFont
+from scipy import sparse
+from spams_peer import spams_timer
+from threadpoolctl import threadpool_limits
+
+import sparsuit
+from sparsuit import datasets, imaging
+from sparsuit.metrics import relative_error
+
+LINE = sparsuit.Line(512)
+
+
+def psnr(truth, estimate):
+    return float(20 * np.log10(255 / np.sqrt(np.mean((truth - estimate) ** 2))))
+
+
+def photograph(name, side):
+    return np.asarray(Image.fromarray(getattr(pywt.data, name)()).resize((side, side), Image.BOX), float)
+
+
+def line_trials(m, noise, count, signal=None):
+    for seed in range(count):
+        rng = np.random.default_rng(1000 + seed)
+        x = datasets.strongly_sparse_line(random_state=rng) if signal is None else signal
+        A = datasets.gaussian_matrix(m, 512, random_state=rng)
+        yield A, A @ x + noise * rng.standard_normal(m), x
+
+
+def group_subset(A, y, x):
+    def fit(size):
+        count = len(np.unique(np.flatnonzero(x) // size))
+        model = abess.LinearRegression(
+            support_size=min(count, len(y) // size - 1), group=np.arange(512) // size, fit_intercept=False
+        )
+        return model.fit(A, y).coef_
+
+    return peers.nearest(x, map(fit, (2, 4, 8)))
+
+
+def oracle(A, y, x):
+    estimate = np.zeros(len(x))
+    estimate[x != 0] = np.linalg.lstsq(A[:, x != 0], y)[0]
+    return estimate
+
+
+ON_THE_LINE = {
+    "recover": lambda A, y, x: sparsuit.recover(A, y, LINE).coef,
+    "struct_omp": lambda A, y, x: sparsuit.struct_omp(A, y, LINE).coef,
+    "SPGL1": lambda A, y, x: peers.basis_pursuit(A, y, np.linalg.norm(y - A @ x)),
+    "abess": group_subset,
+    "Least squares on the true support": oracle,
+}
+
+
+def line(given):
+    def errors(name, *trials):
+        return np.array([relative_error(x, ON_THE_LINE[name](A, y, x)) for A, y, x in line_trials(*trials)])
+
+    header("Strongly sparse line", *ON_THE_LINE)
+    for m in (80, 90, 120, 136):
+        row(
+            f"{m} measurements: trials of 100 below error 0.1",
+            *((errors(name, m, 0.01, 100) < 0.1).sum() for name in ON_THE_LINE),
+        )
+    for noise in (0.01, 0.1, 0.2):
+        row(
+            f"192 measurements, noise {noise}: mean error",
+            *(errors(name, 192, noise, 50).mean() for name in ON_THE_LINE),
+        )
+    print()
+    counts = range(64, 161, 16)
+    header("Weakly sparse line: measurements", *counts)
+    row("The paper's StructOMP", 0.024, 0.017, 0.014, 0.013, 0.013, 0.012, 0.012)
+    for name in ("recover", "struct_omp", "SPGL1"):
+        row(
+            name,
+            *(errors(name, m, 1e-5 / np.sqrt(m), 50, datasets.weakly_sparse_line()).mean() for m in counts),
+        )
+
+
+def video(given):
+    frames, grid = foregrounds(given.data).reshape(-1, 19200, 3), sparsuit.Grid((120, 160))
+
+    def is_recovered(seed, ratio, colours):
+        x = frames[seed][:, colours]
+        A = imaging.random_sampling(19200, int(ratio * frames[seed].any(axis=1).sum()), random_state=seed)
+        return relative_error(x, sparsuit.recover(A, A @ x, grid, shared_support=True).coef) < 0.01
+
+    header("Measurements a nonzero", "Frames of 60 below error 0.01: green", "All three colours")
+    for ratio in (1.4, 1.75):
+        row(
+            ratio,
+            *(sum(is_recovered(seed, ratio, colours) for seed in range(60)) for colours in ([1], [0, 1, 2])),
+        )
+
+
+def thin_shapes():
+    text, vessels = Image.new("1", (80, 48)), Image.new("1", (64, 64))
+    ImageDraw.Draw(text).text((3, 5), "JMLR", 1, ImageFont.load_default(26))
+    rng, branches = np.random.default_rng(0), [(32.0, 63.0, -np.pi / 2)]
+    for length in (20, 16, 12, 8, 5):
+        ends = [(x + length * np.cos(turn), y + length * np.sin(turn), turn) for x, y, turn in branches]
+        for start, end in zip(branches, ends, strict=True):
+            ImageDraw.Draw(vessels).line([start[:2], end[:2]], 1)
+        branches = [(x, y, turn + side * rng.uniform(0.3, 0.7)) for x, y, turn in ends for side in (-1, 1)]
+    vessels = np.asarray(vessels)
+    joined = vessels | np.roll(
+        vessels & ~np.roll(vessels, 1, 0), 1, 1
+    )  # diagonal steps are not edges of a grid
+    return {
+        name: shape * rng.uniform(0.5, 1.5, shape.shape)
+        for name, shape in [("Text", np.asarray(text)), ("Vessels", joined)]
+    }
+
+
+def thin(given):
+    if not given.numpy1_python:
+        return print("Skipped: Graph-CoSaMP needs --numpy1-python.")
+
+    def ours(A, x, grid):
+        fit, seconds = timed(lambda: sparsuit.recover(A, A @ x, grid))
+        return relative_error(x, fit.coef), seconds
+
+    def theirs(A, x, grid):
+        n_components = sparse.csgraph.connected_components(grid.adjacency[x != 0][:, x != 0])[0]
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(
+                f"{folder}/p.npz",
+                A=A,
+                x=x,
+                edges=np.transpose(sparse.triu(grid.adjacency).nonzero()).astype(int),
+                g=n_components,
+            )
+            command = [given.numpy1_python, Path(__file__).with_name("graph_cosamp.py"), f"{folder}/p.npz"]
+            return tuple(map(float, subprocess.check_output(command, env={"OMP_NUM_THREADS": "1"}).split()))
+
+    def fewest(solve, x, grid):
+        """Measurements a nonzero at which 4 trials of 5 reach error 0.05, and the seconds there."""
+        for ratio in np.arange(1.25, 8, 0.25):
+            m = int(ratio * np.count_nonzero(x))
+            trials = np.array(
+                [
+                    solve(np.random.default_rng(seed).standard_normal((m, len(x))) / m**0.5, x, grid)
+                    for seed in range(5)
+                ]
+            )
+            if (trials[:, 0] < 0.05).sum() >= 4:
+                return float(ratio), float(np.median(trials[:, 1]))
+        return "over 8", ""
+
+    header("Shape", "recover: measurements a nonzero", "s", "Graph-CoSaMP", "s")
+    for name, image in thin_shapes().items():
+        row(
+            name,
+            *(
+                cell
+                for solve in (ours, theirs)
+                for cell in fewest(solve, image.ravel(), sparsuit.Grid(image.shape))
+            ),
+        )
+
+
+def _time_and_memory(side):
+    image = photograph("camera", side)
+    A = imaging.random_sampling(image.shape, image.size // 4)
+    return race(lambda: imaging.reconstruct(A, A @ image.ravel(), image.shape), rounds=2)[
+        0
+    ], resource.getrusage(0).ru_maxrss / 2**20
+
+
+def photographs(given):
+    header("Random sampling, sym4", "reconstruct, dB", "Basis pursuit, dB", "Share of its time")
+    results = []
+    for name, side, share in [
+        ("camera", 128, 0.15),
+        ("ascent", 128, 0.5),
+        ("aero", 128, 0.3),
+        ("ascent", 256, 0.3),
+        ("camera", 256, 0.5),
+        ("aero", 256, 0.15),
+        ("camera", 512, 0.3),
+        ("ascent", 512, 0.15),
+    ]:
+        image = photograph(name, side)
+        A = imaging.random_sampling(image.shape, int(share * image.size), random_state=side)
+        composed, y, truth, _ = peers.in_wavelets(A, image, "sym4")
+        with threadpool_limits(1):
+            ours, seconds = timed(lambda A=A, y=y, shape=image.shape: imaging.reconstruct(A, y, shape))
+            theirs, their_seconds = timed(lambda A=composed, y=y: peers.basis_pursuit(A, y))
+        results.append((psnr(image, ours), psnr(truth, theirs), seconds / their_seconds))
+        row(f"{name}, {side} x {side}, {share:.0%}", *results[-1])
+    row("Mean", *np.mean(results, axis=0))
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        (small, _), (large, gigabytes) = fresh.map(_time_and_memory, [256, 1024])
+    print(
+        f"\n256 x 256 takes {small:.2g} s. 1024 x 1024 takes {large / small:.0f} times as long, in {gigabytes:.2f} GB."
+    )
+
+
+def fourier(given):
+    header("256 x 256, 25% of Fourier, dB", "reconstruct", "SPGL1", "FISTA", "SPAMS' tree penalty")
+    for name in ("camera", "ascent", "aero"):
+        image = photograph(name, 256)
+        A = imaging.fourier_sampling(imaging.variable_density_mask(image.shape, 0.25))
+        composed, y, truth, tree = peers.in_wavelets(A, image, "sym4")
+        theirs = (
+            peers.basis_pursuit(composed, y),
+            peers.fista(composed, y, truth),
+            peers.tree_penalty(composed, y, truth, tree),
+        )
+        row(
+            name,
+            psnr(image, imaging.reconstruct(A, A @ image.ravel(), image.shape)),
+            *(psnr(truth, each) for each in theirs),
+        )
+
+
+def ecg(given):
+    windows = (np.load(given.data / "ecg.npz")["signal"][: 512 * 30, 0].reshape(30, 512) - 1024) / 200
+    header("ECG, mean error", "reconstruct", "recover", "Basis pursuit")
+    for share in (0.25, 0.375, 0.5):
+        errors = []
+        for seed, window in enumerate(windows):
+            A = imaging.random_sampling(512, int(512 * share), random_state=seed)
+            composed, y, truth, tree = peers.in_wavelets(A, window, "sym4")
+            found = sparsuit.recover(composed, y, tree).coef, peers.basis_pursuit(composed, y)
+            errors.append(
+                [
+                    relative_error(window, imaging.reconstruct(A, y, (512,))),
+                    *(relative_error(truth, x) for x in found),
+                ]
+            )
+        row(f"{share:.1%} sampling", *np.mean(errors, axis=0))
+
+
+def patches(given):
+    """The usual pipeline on SPAMS: code every patch, less its mean, and average."""
+    image, dictionary, rng = photograph("camera", 512), datasets.overcomplete_dct(), np.random.default_rng(0)
+
+    def average(estimates):
+        sums = np.zeros((2, 512, 512))
+        for values, (i, j) in zip(estimates.reshape(64, 505, 505), np.ndindex(8, 8), strict=True):
+            sums[0, i : i + 505, j : j + 505] += values
+            sums[1, i : i + 505, j : j + 505] += 1
+        return sums[0] / sums[1]
+
+    def as_columns(array):
+        return sliding_window_view(array, (8, 8)).reshape(-1, 64).T
+
+    def compare(name, ours, given_image, known, function, **options):
+        def centre():
+            columns, masks = as_columns(given_image), as_columns(known)
+            means = (columns * masks).sum(axis=0) / masks.sum(axis=0)
+            return (columns - means) * masks, masks, means
+
+        (columns, masks, means), before = timed(centre)
+        results = []
+
+        def finish(codes):
+            results.append(
+                timed(lambda: np.where(known & ~known.all(), image, average(dictionary @ codes + means)))
+            )
+            return codes.nnz > 0
+
+        timer = spams_timer(
+            function, columns, dictionary, *([] if known.all() else [masks]), is_right=finish, **options
+        )
+        theirs = before + min(timer(), timer()) + min(seconds for _, seconds in results)
+        row(
+            name,
+            psnr(image, ours()),
+            max(psnr(image, found) for found, _ in results),
+            theirs / race(ours, rounds=3)[0],
+        )
+
+    header("512 x 512, one thread", "sparsuit, dB", "SPAMS, dB", "x its speed")
+    for noise in (10, 25):
+        noisy, everything = image + noise * rng.standard_normal(image.shape), np.ones(image.shape, bool)
+        compare(
+            f"denoise, noise {noise}",
+            lambda x=noisy: imaging.denoise(x, n_jobs=1),
+            noisy,
+            everything,
+            "omp",
+            eps=64 * (1.15 * noise) ** 2,
+        )
+    known = rng.random(image.shape) < 0.5
+    compare(
+        "inpaint, half missing",
+        lambda: imaging.inpaint(image, observed=known, n_jobs=1),
+        image,
+        known,
+        "ompMask",
+        L=12,
+        eps=64 * 5.1**2,
+    )
+
+
+def safety(given):
+    header("Mean error, 20 trials, 160 x 512, 5% noise", "recover", "struct_omp", "omp")
+    for matrix, signal in [(kind, "runs") for kind in datasets.MATRIX_KINDS] + [
+        ("gaussian", "scattered"),
+        ("correlated", "scattered"),
+        ("binary", "scattered"),
+    ]:
+        errors = []
+        for rng in map(np.random.default_rng, range(20)):
+            A, x = (
+                datasets.measurement_matrix(160, 512, matrix, random_state=rng),
+                datasets.strongly_sparse_line(512, 24, 2, random_state=rng),
+            )
+            x = (x if signal == "runs" else rng.permutation(x)) * rng.standard_normal(512)
+            y = A @ x + 0.05 * np.std(A @ x) * rng.standard_normal(160)
+            errors.append(
+                [
+                    relative_error(x, fit.coef)
+                    for fit in (
+                        sparsuit.recover(A, y, LINE),
+                        sparsuit.struct_omp(A, y, LINE),
+                        sparsuit.omp(A, y),
+                    )
+                ]
+            )
+        row(f"{matrix}, {signal}", *np.mean(errors, axis=0))
+
+
+if __name__ == "__main__":
+    run_sections(
+        __doc__,
+        {each.__name__: each for each in (line, video, thin, photographs, fourier, ecg, patches, safety)},
+    )

@@ -1,0 +1,119 @@
+"""Measurements that are given as functions, such as SciPy's and PyLops' linear operators."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsuit._runtime.types import Array, Matrix
+
+_NORM_PROBES = 32
+
+
+def is_operator(value: Any) -> bool:
+    return hasattr(value, "matvec") and hasattr(value, "shape")
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A linear map and its adjoint, on vectors."""
+
+    forward: Callable[[Array], Array]
+    adjoint: Callable[[Array], Array]
+    shape: tuple[int, int]
+    is_complex: bool
+
+    @classmethod
+    def of(cls, given: Any) -> "Operator":
+        """From an operator or a matrix."""
+        shape, is_complex = (int(given.shape[0]), int(given.shape[1])), np.dtype(given.dtype).kind == "c"
+        if not is_operator(given):
+            matrix: Matrix = given.astype(np.complex128 if is_complex else np.float64, copy=False)
+            return cls(lambda x: matrix @ x, lambda y: (matrix.T @ y.conj()).conj(), shape, is_complex)
+
+        def on_vectors(apply: Callable[[Array], Any]) -> Callable[[Array], Array]:
+            def call(vector: Array) -> Array:
+                if np.iscomplexobj(vector) and not is_complex:  # a real operator may drop imaginary parts
+                    return call(vector.real) + 1j * call(vector.imag)
+                copy = vector.astype(np.complex128 if is_complex else np.float64)
+                return np.asarray(apply(copy), copy.dtype).reshape(-1)
+
+            return call
+
+        return cls(on_vectors(given.matvec), on_vectors(given.rmatvec), shape, is_complex)
+
+    def on_real_unknown(self) -> "Operator":
+        """The real operator that gives the measurements' real parts, and then their imaginary parts."""
+        m = self.shape[0]
+        return Operator(
+            lambda x: np.concatenate([(y := self.forward(x)).real, y.imag]),
+            lambda y: self.adjoint(y[:m] + 1j * y[m:]).real,
+            (2 * m, self.shape[1]),
+            False,
+        )
+
+    def scaled(self, factors: Array | float) -> "Operator":
+        """With each column multiplied by its factor."""
+        return Operator(
+            lambda x: self.forward(x * factors),
+            lambda y: self.adjoint(y) * factors,
+            self.shape,
+            self.is_complex,
+        )
+
+    def probe(self, length: int, rng: np.random.Generator) -> Array:
+        """Random entries of magnitude 1."""
+        return np.array([1, -1, 1j, -1j] if self.is_complex else [1.0, -1.0])[
+            rng.integers(2 + 2 * self.is_complex, size=length)
+        ]
+
+    def check_adjoint(self, name: str) -> None:
+        rng = np.random.default_rng(0)
+        for _ in range(2):
+            x, y = (self.probe(side, rng) * rng.uniform(0.5, 1.5, side) for side in self.shape[::-1])
+            try:
+                image, back = self.forward(x), self.adjoint(y)
+            except NotImplementedError:
+                raise ValueError(f"{name} has no adjoint; give it an rmatvec") from None
+            if not (np.isfinite(image).all() and np.isfinite(back).all()):
+                raise ValueError(f"{name} gives NaN or infinity for finite input")
+            left, right = np.vdot(y, image), np.vdot(back, x)
+            if abs(left - right) > 1e-3 * np.linalg.norm(image):
+                hint = "; if it takes only real input, pass real=True" if self.is_complex else ""
+                raise ValueError(
+                    f"the rmatvec of {name} is not the adjoint of its matvec: for random x and y, "
+                    f"<y, A x> is {left:.6g} but <A' y, x> is {right:.6g}{hint}"
+                )
+
+    @cached_property
+    def frame_bound(self) -> float | None:
+        """The rows' common squared norm, if they are orthogonal and have one."""
+        y = self.probe(self.shape[0], np.random.default_rng(0)) * np.linspace(1, 2, self.shape[0])
+        image = self.forward(self.adjoint(y))
+        bound = np.vdot(y, image).real / np.vdot(y, y).real
+        return float(bound) if np.linalg.norm(image - bound * y) < 1e-5 * np.linalg.norm(image) else None
+
+    def estimate_norms(self) -> Array:
+        """Each column's norm, from random probes. Differences that chance can explain are shrunk away."""
+        rng = np.random.default_rng(0)
+        squares = sum(np.abs(self.adjoint(self.probe(self.shape[0], rng))) ** 2 for _ in range(_NORM_PROBES))
+        norms = np.sqrt(squares / _NORM_PROBES)
+        seen = norms > 1e-14 * norms.max()
+        if not seen.any():
+            return norms
+        typical, logs = np.sqrt(np.mean(norms[seen] ** 2)), np.log(norms[seen])
+        by_chance = (1 + 4 / np.sqrt(len(logs))) * 1.1 / (2 * _NORM_PROBES)
+        kept = max(1 - by_chance / max(logs.var(), 1e-300), 0)
+        return np.where(seen, typical * (norms / typical) ** kept, 0)
+
+
+def conjugate_gradients(
+    apply: Callable[[Array], Array], target: Array, *, tolerance: float, max_steps: int
+) -> Array:
+    """Solve `apply(x) = target` for a positive semidefinite map, as far as the steps allow."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    system = LinearOperator((len(target),) * 2, apply, dtype=target.dtype)
+    return cg(system, target, rtol=tolerance, maxiter=max_steps)[0]

@@ -1,0 +1,57 @@
+"""An orthonormal wavelet transform for any size, in the order of `WaveletTree`."""
+
+import numpy as np
+import pywt
+
+from sparsuit._runtime.types import Array
+from sparsuit.structures.trees import WaveletTree
+
+
+class WaveletTransform:
+    """Where a side is odd, its last sample passes to the next scale unchanged, and one detail is always zero."""
+
+    def __init__(self, tree: WaveletTree) -> None:
+        self.tree, self._wavelet = tree, pywt.Wavelet(tree.wavelet)
+        if not self._wavelet.orthogonal or tree.wavelet == "dmey":
+            raise ValueError(
+                f"the wavelet must be orthogonal, such as haar, db4 or sym8, not {tree.wavelet!r}"
+            )
+
+    def analyse(self, image: Array) -> Array:
+        coef = np.zeros(self.tree.layout, image.dtype)
+        for places in reversed(self.tree.places[1:]):
+            parts = [image]
+            for axis in range(image.ndim):
+                parts = [half for part in parts for half in self._split(part, axis)]
+            image = parts[0]
+            for place, part in zip(places, parts[1:], strict=True):
+                coef[place] = part
+        coef[self.tree.places[0][0]] = image
+        return coef.ravel()
+
+    def synthesise(self, coef: Array) -> Array:
+        coef = coef.reshape(self.tree.layout)
+        image = coef[self.tree.places[0][0]]
+        for scale, places in enumerate(self.tree.places[1:], start=1):
+            parts = [image, *(coef[place] for place in places)]
+            for axis in reversed(range(image.ndim)):
+                side = -(-self.tree.shape[axis] // 2 ** (self.tree.level - scale))
+                parts = [
+                    self._join(low, high, axis, side)
+                    for low, high in zip(parts[::2], parts[1::2], strict=True)
+                ]
+            image = parts[0]
+        return image
+
+    def _split(self, values: Array, axis: int) -> tuple[Array, Array]:
+        if values.shape[axis] % 2 == 0:
+            return pywt.dwt(values, self._wavelet, "periodization", axis)
+        even, last = np.split(values, [-1], axis)
+        low, high = self._split(even, axis) if even.size else (even, even)
+        return np.concatenate([low, last], axis), np.concatenate([high, 0 * last], axis)
+
+    def _join(self, low: Array, high: Array, axis: int, side: int) -> Array:
+        if side % 2 == 0:
+            return pywt.idwt(low, high, self._wavelet, "periodization", axis)
+        (low, last), (high, _) = np.split(low, [-1], axis), np.split(high, [-1], axis)
+        return np.concatenate([self._join(low, high, axis, side - 1) if side > 1 else low, last], axis)

@@ -1,0 +1,1 @@
+"""Bayesian recovery by message passing, with a structure as the prior."""

@@ -1,0 +1,125 @@
+"""Run message passing from a few starts, and keep the one that predicts the measurements best."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsuit._runtime.operators import Operator
+from sparsuit._runtime.types import Array
+from sparsuit.recovery.linear import ExactStep
+from sparsuit.recovery.passing import Belief, Guess, pass_messages
+from sparsuit.recovery.prior import MAGNITUDES, SIGNS, Levels, Posterior, Prior
+from sparsuit.recovery.setting import Setting
+from sparsuit.structures.base import Structure
+from sparsuit.structures.unstructured import Unstructured
+
+# Prediction errors, as shares of the measurements' power: nothing can beat the first, and the second is suspect.
+_SOLVED, _SUSPECT = 1e-7, 0.02
+# Signals in bands are only compressible, and leave more unexplained.
+_SUSPECT_IN_BANDS = 0.3
+# A later attempt must be this much better, or chance would choose.
+_CLEARLY = 0.97
+
+
+class Attempt(NamedTuple):
+    belief: Belief
+    prior: Prior | None
+    method: str
+
+
+class Pursued(NamedTuple):
+    """A pursuit's answer, in the caller's units."""
+
+    coef: Array
+    bits: float  # its code length, less that of the empty support
+    is_structured: bool
+
+
+def best_attempt(
+    setting: Setting, structure: Structure, pursue: Callable[[], Pursued], cancelled: Array
+) -> Attempt:
+    plain = Unstructured(structure.n_features)
+    has_signs = not np.iscomplexobj(setting.signals) and not structure.bands().any()
+    best = None
+    for levels in (SIGNS, MAGNITUDES) if has_signs else (MAGNITUDES,):
+        best = _better(best, _from_nothing(setting, structure, levels, cancelled))
+        if best.belief.surprise < _SOLVED:
+            return best
+    assert best is not None
+    if (
+        best.belief.surprise > _SUSPECT
+        and not isinstance(structure, Unstructured)
+        and not structure.bands().any()
+    ):
+        best = _better(
+            best, _from_nothing(setting, plain, MAGNITUDES, cancelled)._replace(method="unstructured")
+        )
+    limit = _SUSPECT_IN_BANDS if structure.bands().any() else _SUSPECT
+    if best.belief.surprise > limit or isinstance(setting.steps[0], ExactStep):
+        pursued = pursue()
+        best = _challenge(best, setting, structure if pursued.is_structured else plain, pursued, cancelled)
+    return best
+
+
+def _from_nothing(setting: Setting, structure: Structure, levels: Levels, cancelled: Array) -> Attempt:
+    (n_channels, m), n, bands = setting.signals.shape, structure.n_features, structure.bands()
+    energies = np.array(
+        [
+            _band_energies(step.operator, row, bands)
+            for step, row in zip(setting.steps, setting.signals, strict=True)
+        ]
+    )
+    prior = Prior(structure, levels, min(0.5 * m / n, 0.5), energies)
+    start = Guess(np.zeros((n_channels, n), setting.signals.dtype), energies[:, bands])
+    return Attempt(
+        pass_messages(setting.steps, setting.signals, prior, start, cancelled), prior, "structured"
+    )
+
+
+def _band_energies(operator: Operator, signal: Array, bands: Array) -> Array:
+    """As much energy in each band, unless the measurements show that a band has less."""
+    sizes = np.bincount(bands)
+    even = len(signal) / len(sizes) / sizes
+    if len(sizes) == 1:
+        return even
+    white = operator.forward(operator.probe(len(bands), np.random.default_rng(0)))
+    seen, per_unit = (np.bincount(bands, np.abs(operator.adjoint(each)) ** 2) for each in (signal, white))
+    return np.clip(seen / (per_unit + 1e-300), 1e-6 * even, even)
+
+
+def _challenge(
+    best: Attempt, setting: Setting, structure: Structure, pursued: Pursued, cancelled: Array
+) -> Attempt:
+    """If the pursuit seems to predict better, go on from its answer; keep that answer itself if it surely does."""
+    coef, (n_channels, m) = setting.from_caller(pursued.coef), setting.signals.shape
+    support = coef.any(axis=0)
+    if not 0 < support.sum() < m:
+        return best
+    fitted = np.array([step.operator.forward(row) for step, row in zip(setting.steps, coef, strict=True)])
+    noise = np.sum(np.abs(setting.signals - fitted) ** 2, axis=1) / (m - support.sum()) + 1e-12
+    if np.exp(np.mean(np.log(noise))) * m / (m - support.sum()) > best.belief.surprise:
+        return best
+
+    powers = np.abs(coef) ** 2
+    energies = np.tile(powers.mean(axis=1, keepdims=True), structure.bands().max() + 1)
+    prior = Prior(structure, MAGNITUDES, min(support.mean(), 0.9), energies)
+    variance = np.where(support, noise[:, None], noise[:, None] * m / len(support) / 10)
+    start = Guess(coef, variance, noise)
+    method = "structured" if pursued.is_structured else "unstructured"
+    best = _better(
+        best, Attempt(pass_messages(setting.steps, setting.signals, prior, start, cancelled), prior, method)
+    )
+
+    # A code length is an honest sum of prediction errors, so it bounds the pursuit's from above.
+    surprise = 2 ** (2 * pursued.bits / (m * n_channels * (1 + np.iscomplexobj(coef))))
+    return _better(
+        best,
+        Attempt(Belief(Posterior(coef, variance, support + 0.0), start, surprise, True), None, "pursuit"),
+    )
+
+
+def _better(holder: Attempt | None, rival: Attempt) -> Attempt:
+    return (
+        rival if holder is None or not holder.belief.surprise * _CLEARLY <= rival.belief.surprise else holder
+    )
