@@ -1,5 +1,6 @@
 """`recover`, `struct_omp` and the imaging functions, told nothing, beside peers tuned on the truth."""
 
+import bisect
 import resource
 import subprocess
 import tempfile
@@ -151,17 +152,19 @@ def thin(given):
 
     def fewest(solve, x, grid):
         """Measurements a nonzero at which 4 trials of 5 reach error 0.05, and the seconds there."""
-        for ratio in np.arange(1.25, 8, 0.25):
-            m = int(ratio * np.count_nonzero(x))
-            trials = np.array(
-                [
-                    solve(np.random.default_rng(seed).standard_normal((m, len(x))) / m**0.5, x, grid)
-                    for seed in range(5)
-                ]
-            )
-            if (trials[:, 0] < 0.05).sum() >= 4:
-                return float(ratio), float(np.median(trials[:, 1]))
-        return "over 8", ""
+        ratios, seconds = np.arange(1.25, 6, 0.25), {}
+
+        def succeeds(ratio):
+            m, trials = int(ratio * np.count_nonzero(x)), []
+            for rng in map(np.random.default_rng, range(5)):
+                trials.append(solve(rng.standard_normal((m, len(x))) / m**0.5, x, grid))
+                if sum(error >= 0.05 for error, _ in trials) > 1:
+                    return False
+            seconds[ratio] = float(np.median(trials, axis=0)[1])
+            return True
+
+        first = bisect.bisect_left(ratios, True, key=succeeds)
+        return (float(ratios[first]), seconds[ratios[first]]) if first < len(ratios) else ("over 6", "")
 
     header("Shape", "recover: measurements a nonzero", "s", "Graph-CoSaMP", "s")
     for name, image in thin_shapes().items():

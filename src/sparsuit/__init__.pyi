@@ -23,3 +23,5 @@ from .estimators.coder import OMPCoder as OMPCoder
 from . import imaging as imaging
 from .recovery.recover import Recovery as Recovery
 from .recovery.recover import recover as recover
+from .estimators.selection import StructuredClassifier as StructuredClassifier
+from .estimators.selection import StructuredRegressor as StructuredRegressor

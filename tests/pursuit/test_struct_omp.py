@@ -119,3 +119,18 @@ def test_the_papers_line(rng):
         y = A @ x + 0.01 * rng.standard_normal(192)
         errors.append(relative_error(x, ss.struct_omp(A, y, ss.Line(512), budget=136).coef))
     assert np.mean(errors) < 0.038
+
+
+def test_with_no_budget_backward_steps_leave_the_true_support(rng):
+    A, x = gaussian_matrix(192, 512, random_state=rng), strongly_sparse_line(random_state=rng)
+    fit = ss.struct_omp(A, A @ x + 0.01 * rng.standard_normal(192), ss.Line(512), path=True)
+    assert_array_equal(fit.support, np.flatnonzero(x))
+    assert_allclose(fit.path[:, -1], fit.coef, atol=1e-10)
+    assert fit.stop_reason == "code_length"
+
+
+def test_with_no_budget_a_thin_shape_is_found_and_noise_is_not(rng):
+    image, A = np.zeros((30, 30)), rng.standard_normal((220, 900))
+    image[5, 4:25] = image[5:24, 24] = 1
+    fit = ss.struct_omp(A, np.column_stack([A @ image.ravel(), rng.standard_normal(220)]), ss.Grid((30, 30)))
+    assert [each.tolist() for each in fit.support] == [np.flatnonzero(image).tolist(), []]

@@ -1,7 +1,7 @@
 """Seeded generators for the signals and point sets of both papers, and dictionaries to code with."""
 
 from sparsuit.datasets.dictionaries import MATRIX_KINDS, gaussian_matrix, measurement_matrix, overcomplete_dct
-from sparsuit.datasets.signals import strongly_sparse_line, weakly_sparse_line
+from sparsuit.datasets.signals import strongly_sparse_line, structured_signal, weakly_sparse_line
 from sparsuit.datasets.subspaces import union_of_subspaces
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "gaussian_matrix",
     "overcomplete_dct",
     "strongly_sparse_line",
+    "structured_signal",
     "union_of_subspaces",
     "weakly_sparse_line",
 ]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sparsuit._runtime.types import Array
+from sparsuit.structures.base import Structure
 
 
 def strongly_sparse_line(
@@ -30,6 +31,24 @@ def weakly_sparse_line() -> Array:
     """The StructOMP paper's two peaks, on 512 entries. The largest 32 hold 95% of the absolute sum."""
     t = np.arange(1, 513)
     return (2.0 + (t - 101) ** 2) ** -1.38 - (2.0 + (t - 302) ** 2) ** -1.1
+
+
+def structured_signal(
+    structure: Structure, n_blocks: int, *, connected: bool = False, random_state: Any = 0
+) -> Array:
+    """Values of magnitude 0.5 to 1.5 and random sign, on a union of the structure's own blocks.
+
+    That is whole groups, a rooted subtree, or patches of a grid. With `connected`, each block after
+    the first is one of the cheapest, so that on a graph the support grows as one region.
+    """
+    rng, ledger = np.random.default_rng(random_state), structure.ledger()
+    for step in range(n_blocks):
+        limit = ledger.prices.min() + 1 if connected and step else np.finfo(float).max
+        if len(choices := np.flatnonzero((ledger.prices <= limit) & np.isfinite(ledger.prices))) == 0:
+            raise ValueError(f"n_blocks is {n_blocks}, but {step} blocks already cover every feature")
+        ledger.add(rng.choice(choices))
+    n = structure.n_features
+    return ledger.covered * rng.uniform(0.5, 1.5, n) * rng.choice([-1, 1], n)
 
 
 def _apportion(total: int, shares: Array) -> Array:

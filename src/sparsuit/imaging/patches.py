@@ -17,8 +17,8 @@ from sparsuit.pursuit.omp import omp
 # A patch's side, and the cosines along it, for signals, images and volumes.
 _PATCHES = {1: (32, 64), 2: (8, 16), 3: (4, 7)}
 _STRIP_PATCHES = 8192
-# A patch is coded until its residual is this many times the noise (Elad and Aharon, 2006).
-_NOISE_MARGIN = 1.15
+# A patch is coded until its residual is this many times the noise.
+_NOISE_MARGIN = 1.07
 # When inpainting, to this share of the image's range, with at most this many atoms.
 _INPAINT_TOLERANCE, _INPAINT_ATOMS = 0.02, 12
 # Patches do not reach well into a hole beyond this many pixels. A coarser copy of the image fills the rest.
@@ -71,12 +71,28 @@ def estimate_noise(image: Any) -> float:
             windows.shape[: plane.ndim],
         )
         patches = windows[places].reshape(len(places[0]), -1)
+        patches = _plainer_half(patches)
         variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(patches, rowvar=False, bias=True)))[:-1]
         # Noise alone spreads its eigenvalues evenly about their mean. Drop the largest until that holds.
         while len(variances) > 2 and variances.mean() > np.median(variances):
             variances = variances[:-1]
         levels.append(np.sqrt(max(variances.mean(), 0)) if len(variances) else 0.0)
     return float(np.median(levels))
+
+
+def _plainer_half(patches: Array) -> Array:
+    """Texture passes for noise. Patches are judged on their strongest directions, and then measured on the weakest."""
+    if len(patches) < 50 * patches.shape[1]:
+        return patches
+    centred = patches - patches.mean(axis=1, keepdims=True)
+    strongest = np.linalg.eigh(centred.T @ centred)[1][:, -max(patches.shape[1] // 4, 1) :]
+    texture = np.square(centred @ strongest).sum(axis=1)
+    varied = texture > 1e-20 * texture.max()  # saturated patches have lost their noise
+    return (
+        patches[varied & (texture <= np.median(texture[varied]))]
+        if varied.sum() > 20 * patches.shape[1]
+        else patches
+    )
 
 
 def inpaint(image: Any, *, observed: Any = None, n_jobs: int | None = None, progress: bool = True) -> Array:

@@ -1,10 +1,16 @@
 """An orthonormal wavelet transform for any size, in the order of `WaveletTree`."""
 
+import math
+
 import numpy as np
 import pywt
 
 from sparsuit._runtime.types import Array
-from sparsuit.structures.trees import WaveletTree
+from sparsuit.imaging.colours import colour_axes
+from sparsuit.structures.trees import Tree, WaveletTree
+
+# The coarsest scale has sides of about 2 to this power.
+_COARSEST = 2
 
 
 class WaveletTransform:
@@ -55,3 +61,29 @@ class WaveletTransform:
             return pywt.idwt(low, high, self._wavelet, "periodization", axis)
         (low, last), (high, _) = np.split(low, [-1], axis), np.split(high, [-1], axis)
         return np.concatenate([self._join(low, high, axis, side - 1) if side > 1 else low, last], axis)
+
+
+class ImageBasis:
+    """Wavelets in space and cosines across colours, which makes one tree for brightness and one for each tint."""
+
+    def __init__(self, sides: tuple[int, ...], n_colours: int, wavelet: str) -> None:
+        tree = WaveletTree(sides, wavelet, level=max(int(math.log2(max(sides))) - _COARSEST, 0))
+        self._transform, self.shape = WaveletTransform(tree), (*sides, n_colours)
+        self._colours = colour_axes(n_colours)
+        copies, bands = np.arange(n_colours)[:, None], tree.bands()
+        parents = np.where(tree.parents < 0, -1, tree.parents + copies * tree.n_features)
+        self.structure = (
+            tree
+            if n_colours == 1
+            else Tree(parents.ravel(), bands=(bands + copies * (bands.max() + 1)).ravel())
+        )
+
+    def analyse(self, image: Array) -> Array:
+        planes = image @ self._colours if len(self._colours) > 1 else image
+        return np.concatenate([self._transform.analyse(plane) for plane in np.moveaxis(planes, -1, 0)])
+
+    def synthesise(self, coef: Array) -> Array:
+        planes = np.stack(
+            [self._transform.synthesise(plane) for plane in coef.reshape(len(self._colours), -1)], axis=-1
+        )
+        return planes @ self._colours.T if len(self._colours) > 1 else planes

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array
-from sparsuit.recovery.linear import ExactStep
+from sparsuit.pursuit.code_length import data_bits, subset_bits
 from sparsuit.recovery.passing import Belief, Guess, pass_messages
 from sparsuit.recovery.prior import MAGNITUDES, SIGNS, Levels, Posterior, Prior
 from sparsuit.recovery.setting import Setting
@@ -15,11 +15,14 @@ from sparsuit.structures.base import Structure
 from sparsuit.structures.unstructured import Unstructured
 
 # Prediction errors, as shares of the measurements' power: nothing can beat the first, and the second is suspect.
-_SOLVED, _SUSPECT = 1e-7, 0.02
+SOLVED, _SUSPECT = 1e-7, 0.02
 # Signals in bands are only compressible, and leave more unexplained.
 _SUSPECT_IN_BANDS = 0.3
 # A later attempt must be this much better, or chance would choose.
 _CLEARLY = 0.97
+_AS_GOOD = 1.2
+# Twice the log of the number of features is the most that noise alone gives any of them.
+_BEYOND_DOUBT = 4.0
 
 
 class Attempt(NamedTuple):
@@ -32,19 +35,23 @@ class Pursued(NamedTuple):
     """A pursuit's answer, in the caller's units."""
 
     coef: Array
-    bits: float  # its code length, less that of the empty support
     is_structured: bool
 
 
 def best_attempt(
-    setting: Setting, structure: Structure, pursue: Callable[[], Pursued], cancelled: Array
+    setting: Setting,
+    structure: Structure,
+    pursue: Callable[[], Pursued],
+    cancelled: Array,
+    *,
+    has_matrix: bool,
 ) -> Attempt:
     plain = Unstructured(structure.n_features)
     has_signs = not np.iscomplexobj(setting.signals) and not structure.bands().any()
     best = None
     for levels in (SIGNS, MAGNITUDES) if has_signs else (MAGNITUDES,):
         best = _better(best, _from_nothing(setting, structure, levels, cancelled))
-        if best.belief.surprise < _SOLVED:
+        if best.belief.surprise < SOLVED:
             return best
     assert best is not None
     if (
@@ -52,11 +59,10 @@ def best_attempt(
         and not isinstance(structure, Unstructured)
         and not structure.bands().any()
     ):
-        best = _better(
-            best, _from_nothing(setting, plain, MAGNITUDES, cancelled)._replace(method="unstructured")
-        )
+        rival = _from_nothing(setting, plain, MAGNITUDES, cancelled)._replace(method="unstructured")
+        best = _better(best, rival) if _compresses(rival.belief, setting) else best
     limit = _SUSPECT_IN_BANDS if structure.bands().any() else _SUSPECT
-    if best.belief.surprise > limit or isinstance(setting.steps[0], ExactStep):
+    if best.belief.surprise > limit or (has_matrix and not structure.bands().any()):
         pursued = pursue()
         best = _challenge(best, setting, structure if pursued.is_structured else plain, pursued, cancelled)
     return best
@@ -91,32 +97,41 @@ def _band_energies(operator: Operator, signal: Array, bands: Array) -> Array:
 def _challenge(
     best: Attempt, setting: Setting, structure: Structure, pursued: Pursued, cancelled: Array
 ) -> Attempt:
-    """If the pursuit seems to predict better, go on from its answer; keep that answer itself if it surely does."""
+    """If the pursuit seems to predict as well, go on from its answer, or keep it if no feature is in doubt.
+
+    Doubtful features were chosen for fitting the noise, which flatters the pursuit's prediction error.
+    """
     coef, (n_channels, m) = setting.from_caller(pursued.coef), setting.signals.shape
     support = coef.any(axis=0)
     if not 0 < support.sum() < m:
         return best
     fitted = np.array([step.operator.forward(row) for step, row in zip(setting.steps, coef, strict=True)])
     noise = np.sum(np.abs(setting.signals - fitted) ** 2, axis=1) / (m - support.sum()) + 1e-12
-    if np.exp(np.mean(np.log(noise))) * m / (m - support.sum()) > best.belief.surprise:
+    surprise = float(np.exp(np.mean(np.log(noise))) * m / (m - support.sum()))
+    if surprise > _AS_GOOD * best.belief.surprise:
         return best
 
     powers = np.abs(coef) ** 2
+    start = Guess(coef, np.where(support, noise[:, None], noise[:, None] * m / len(support) / 10), noise)
+    if (powers[:, support] / noise[:, None]).sum(axis=0).min() > _BEYOND_DOUBT * np.log(
+        len(support)
+    ) + 2 * n_channels:
+        return Attempt(
+            Belief(Posterior(coef, start.variance, support + 0.0), start, surprise, True), None, "pursuit"
+        )
     energies = np.tile(powers.mean(axis=1, keepdims=True), structure.bands().max() + 1)
     prior = Prior(structure, MAGNITUDES, min(support.mean(), 0.9), energies)
-    variance = np.where(support, noise[:, None], noise[:, None] * m / len(support) / 10)
-    start = Guess(coef, variance, noise)
-    method = "structured" if pursued.is_structured else "unstructured"
-    best = _better(
-        best, Attempt(pass_messages(setting.steps, setting.signals, prior, start, cancelled), prior, method)
-    )
+    belief = pass_messages(setting.steps, setting.signals, prior, start, cancelled)
+    return _better(best, Attempt(belief, prior, "structured" if pursued.is_structured else "unstructured"))
 
-    # A code length is an honest sum of prediction errors, so it bounds the pursuit's from above.
-    surprise = 2 ** (2 * pursued.bits / (m * n_channels * (1 + np.iscomplexobj(coef))))
-    return _better(
-        best,
-        Attempt(Belief(Posterior(coef, variance, support + 0.0), start, surprise, True), None, "pursuit"),
-    )
+
+def _compresses(belief: Belief, setting: Setting) -> bool:
+    """Whether a scattered support pays for its own code. One that fits the noise seems to predict well, but does not."""
+    (n_channels, m), probability = setting.signals.shape, belief.posterior.probability
+    size = round(probability.sum())
+    left = min(float(np.exp(np.mean(np.log(belief.guess.noise)))) * max(1 - size / m, 0), 1.0)
+    n_parts = n_channels * (1 + np.iscomplexobj(setting.signals))
+    return data_bits(left, size, m, n_parts) + subset_bits(size, len(probability)) < 0
 
 
 def _better(holder: Attempt | None, rival: Attempt) -> Attempt:

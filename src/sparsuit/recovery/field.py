@@ -76,8 +76,11 @@ class PairField:
         self._first_joint = self._joint = _FIRST_STAY * together + (1 - _FIRST_STAY) * left * right
         self._messages = np.ones((graph.nnz, N_STATES), np.float32)  # [e] comes in along edge e
 
-    def infer(self, likelihood: Array, hold: float) -> Array:
-        """Each feature's posterior over states, (n_features, N_STATES). It also learns the prior a step further."""
+    def infer(self, likelihood: Array, hold: float | None) -> Array:
+        """Each feature's posterior over states, (n_features, N_STATES).
+
+        Unless `hold` is None, it also learns a step further, with that weight on its first guess beside the data.
+        """
         joint = self._joint / self._joint.sum(axis=(1, 2), keepdims=True)
         lift = joint / (joint.sum(axis=2, keepdims=True) * joint.sum(axis=1, keepdims=True))
         factors = (lift[self._table] ** self._strength[:, None, None]).astype(np.float32)
@@ -92,19 +95,23 @@ class PairField:
             state_counts,
             pair_counts,
         )
+        if hold is not None:
+            self._learn(state_counts, pair_counts, hold)
+        return beliefs[: self._n_features]
+
+    def _learn(self, state_counts: Array, pair_counts: Array, hold: float) -> None:
         shares = (
             state_counts
             + (_PSEUDO_COUNT + hold * state_counts.sum(axis=1, keepdims=True)) * self._first_shares
         )
         self._shares = shares / shares.sum(axis=1, keepdims=True)
-        counts = np.zeros(joint.shape)
+        counts = np.zeros(self._joint.shape)
         np.add.at(counts, self._table, pair_counts)
         counts += counts[self._mirror].transpose(0, 2, 1)
         self._joint = (
             counts
             + (_PSEUDO_COUNT * N_STATES + hold * counts.sum(axis=(1, 2), keepdims=True)) * self._first_joint
         )
-        return beliefs[: self._n_features]
 
 
 def _sweep_order(graph: Matrix) -> tuple[Array, bool]:

@@ -23,8 +23,11 @@ class GroupField:
         self._shares = self._first  # of each state, outside and inside a group that is on
         self._messages = np.zeros(entries.nnz)  # from each feature to each of its groups, as log odds
 
-    def infer(self, likelihood: Array, hold: float) -> Array:
-        """Each feature's posterior over states, (n_features, N_STATES). It also learns the prior a step further."""
+    def infer(self, likelihood: Array, hold: float | None) -> Array:
+        """Each feature's posterior over states, (n_features, N_STATES).
+
+        Unless `hold` is None, it also learns a step further, with that weight on its first guess beside the data.
+        """
         evidence = likelihood @ self._shares.T
         ratio = (evidence[:, 1] / evidence[:, 0])[self._feature]
         for _ in range(_SWEEPS if self._is_overlapping else 1):
@@ -36,11 +39,12 @@ class GroupField:
 
         weights = np.column_stack([np.exp(log_all_off), -np.expm1(log_all_off)])
         weights /= np.einsum("ij,ij->i", weights, evidence)[:, None]
-        counts = (weights.T @ likelihood) * self._shares
-        counts += (_PSEUDO_COUNT + hold * counts.sum(axis=1, keepdims=True)) * self._first
         posterior = (weights @ self._shares) * likelihood
-        self._shares = counts / counts.sum(axis=1, keepdims=True)
-        self._rate = (expit(group_odds).sum() + 0.5) / (self._n_groups + 1)
+        if hold is not None:
+            counts = (weights.T @ likelihood) * self._shares
+            counts += (_PSEUDO_COUNT + hold * counts.sum(axis=1, keepdims=True)) * self._first
+            self._shares = counts / counts.sum(axis=1, keepdims=True)
+            self._rate = (expit(group_odds).sum() + 0.5) / (self._n_groups + 1)
         return posterior
 
     def _from_groups(self) -> tuple[Array, Array, Array]:

@@ -5,6 +5,7 @@ Each step takes a Gaussian guess for every feature and a noise variance. With
 residual. The three kinds differ in how they invert `K`, and in which features share one variance.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ class Evidence(NamedTuple):
 
 class LinearStep(ABC):
     operator: Operator
+    favours_bands = False
 
     @abstractmethod
     def __call__(self, y: Array, guess: Array, variance: Array, noise: float) -> Evidence: ...
@@ -43,6 +45,16 @@ class LinearStep(ABC):
     def tame(self, variance: Array, spread: Array) -> Array:
         """The variances for the next guess, within what this step can solve for."""
         return variance
+
+    def correction(self, residual: Array, ridge: float) -> Array:
+        """The least change to the features that explains the residual, with this ridge."""
+        return self.operator.adjoint(self._solve(residual, 1.0, ridge))
+
+    def _solve(self, target: Array, variance: float, noise: float) -> Array:
+        def covariance(vector: Array) -> Array:
+            return variance * self.operator.forward(self.operator.adjoint(vector)) + noise * vector
+
+        return conjugate_gradients(covariance, target, tolerance=_TOLERANCE, max_steps=_STEPS)
 
 
 class ExactStep(LinearStep):
@@ -81,13 +93,8 @@ class SpectralStep(LinearStep):
         self.operator, self._eigenvalues, self._eigenvectors = operator, eigenvalues, eigenvectors
 
     def __call__(self, y: Array, guess: Array, variance: Array, noise: float) -> Evidence:
-        residual, vectors = y - self.operator.forward(guess), self._eigenvectors
         inverse = 1 / (variance * self._eigenvalues + noise)
-        solved = (
-            residual * inverse
-            if vectors is None
-            else vectors @ ((residual.conj() @ vectors).conj() * inverse)
-        )
+        solved = self._solve(y - self.operator.forward(guess), float(variance[0]), noise)
         precision = np.mean(self._eigenvalues * inverse) * len(y) / len(guess)
         reading = guess + self.operator.adjoint(solved) / precision
         spread = np.maximum(1 / precision - variance, _ROUNDING * variance)
@@ -96,12 +103,17 @@ class SpectralStep(LinearStep):
             reading, spread, noise * ratio, ratio / inverse.mean()
         )  # generalised cross-validation
 
+    def _solve(self, target: Array, variance: float, noise: float) -> Array:
+        inverse, vectors = 1 / (variance * self._eigenvalues + noise), self._eigenvectors
+        return target * inverse if vectors is None else vectors @ ((target.conj() @ vectors).conj() * inverse)
+
 
 class IterativeStep(LinearStep):
     """A variance for each band, by conjugate gradients. What a solve does to each band is measured on simulated errors."""
 
     def __init__(self, operator: Operator, bands: Array) -> None:
         self.operator, self._bands, self._sizes = operator, bands, np.bincount(bands)
+        self.favours_bands = len(self._sizes) > 1
         (m, n), rng = operator.shape, np.random.default_rng(0)
         count = int(np.clip(_PROBE_ENTRIES // n, 1, _MOST_PROBES))
         self._probes = [(operator.probe(n, rng), operator.probe(m, rng)) for _ in range(count)]
@@ -111,17 +123,12 @@ class IterativeStep(LinearStep):
 
     def tame(self, variance: Array, spread: Array) -> Array:
         """A band that is well measured loses nothing by a narrow guess, and then leaks no error into the others."""
-        return variance if len(self._sizes) == 1 else np.minimum(variance, _TAME * np.median(spread))
+        return np.minimum(variance, _TAME * np.median(spread)) if self.favours_bands else variance
 
     def __call__(self, y: Array, guess: Array, variance: Array, noise: float) -> Evidence:
         operator, typical = self.operator, float(np.median(variance))  # one variance keeps K well conditioned
 
-        def solve(target: Array) -> Array:
-            def covariance(vector: Array) -> Array:
-                return typical * operator.forward(operator.adjoint(vector)) + noise * vector
-
-            return conjugate_gradients(covariance, target, tolerance=_TOLERANCE, max_steps=_STEPS)
-
+        solve = functools.partial(self._solve, variance=typical, noise=noise)
         errors = np.array([error for error, _ in self._probes]) * np.sqrt(variance)
         solved_probes = [
             solve(operator.forward(error) + np.sqrt(noise) * static)

@@ -11,15 +11,15 @@ from sparsuit.recovery.prior import Posterior
 _MAX_ROUNDS = 200
 _DAMPING = 0.7
 _FIRST_NOISE, _LEAST_NOISE = 1e-3, 1e-11
-# A noise estimate that falls far below the prediction error makes the next round overconfident.
-_LEAST_NOISE_SHARE = 0.1
 # It has settled when a round moves the estimate by this share of its own uncertainty.
 _SETTLED = 1e-3
 _PATIENCE = 30
 
 
 class Denoiser(Protocol):
-    def denoise(self, noisy: Array, noise: Array, surprise: float) -> Posterior: ...
+    least_noise_share: float
+
+    def denoise(self, noisy: Array, noise: Array, surprise: float | None) -> Posterior: ...
 
     def widest(self) -> Array: ...
 
@@ -45,7 +45,6 @@ def pass_messages(
     prior: Denoiser,
     start: Guess,
     cancelled: Array,
-    *,
     max_rounds: int = _MAX_ROUNDS,
 ) -> Belief:
     """Each signal has a mean square of 1. If the rounds go astray, the one that predicted best is returned."""
@@ -55,12 +54,12 @@ def pass_messages(
 
     guess = Guess(start.mean, pooled(start.variance), np.broadcast_to(start.noise, len(signals)))
     beliefs: list[Belief] = []  # the best, and the last
-    stale = 0
+    stale, tolerance = 0, _SETTLED * np.clip(guess.mean.shape[1] / 16384, 0.02, 1)  # small rounds are cheap
     for round_ in range(max_rounds):
         heard = [step(*state) for step, *state in zip(steps, signals, *guess, strict=True)]
         readings, spreads, better_noise, surprises = map(np.array, zip(*heard, strict=True))
         surprise = float(np.exp(np.mean(np.log(surprises + 1e-300))))
-        least_noise = np.maximum(_LEAST_NOISE_SHARE * np.minimum(surprises, 1), _LEAST_NOISE)
+        least_noise = np.maximum(prior.least_noise_share * np.minimum(surprises, 1), _LEAST_NOISE)
         noise = np.maximum(np.clip(better_noise, guess.noise / 10, guess.noise * 3), least_noise)
         posterior = prior.denoise(readings, spreads, surprise)
 
@@ -75,7 +74,7 @@ def pass_messages(
 
         change = np.mean(np.abs(posterior.mean - beliefs[-1].posterior.mean) ** 2) if round_ > 3 else np.inf
         belief = Belief(
-            posterior, guess, surprise, bool(change <= _SETTLED * posterior.variance.mean() + 1e-20)
+            posterior, guess, surprise, bool(change <= tolerance * posterior.variance.mean() + 1e-20)
         )
         is_best = not beliefs or surprise < beliefs[0].surprise
         stale = 0 if not beliefs or surprise < 0.99 * beliefs[0].surprise else stale + 1

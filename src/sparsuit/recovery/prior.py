@@ -13,9 +13,9 @@ from sparsuit.structures.base import Structure, TariffStructure
 from sparsuit.structures.graphs import undirected
 from sparsuit.structures.unstructured import Unstructured
 
-# A state much narrower than the noise would only mimic it, so each is held above this many times the
-# noise, up to this share of the widest state.
-_LEAST_RATIO, _LEAST_SHARE = 3.0, 0.3
+# A state much narrower than the noise would only mimic it. Each is held above this many times the noise,
+# up to this share of the widest. Signals in bands are exempt, since their faint part is real.
+_LEAST_RATIO, _LEAST_SHARE = 10.0, 0.3
 _PSEUDO_COUNT = 0.5
 _HOLD = 10.0
 
@@ -46,7 +46,6 @@ class Prior:
     def __init__(self, structure: Structure, levels: Levels, density: float, energies: Array) -> None:
         """`energies` guesses each channel's mean square in each band, (n_channels, n_bands)."""
         self.bands = structure.bands().astype(np.int32)
-        self._sizes = np.bincount(self.bands)
         means, variances = np.append(0.0, levels.means), np.append(0.0, levels.variances)
         shares = np.append(1 - density, density * np.array(levels.shares))
         units = energies[:, :, None] / (shares @ (means**2 + variances))
@@ -55,7 +54,11 @@ class Prior:
             units[0] * variances,
             np.sqrt(units[0]) * means,
         )  # one channel sets the sign
-        self._hold = 0.0 if isinstance(structure, Unstructured) else _HOLD
+        is_plain = isinstance(structure, Unstructured)
+        self._hold = 0.0 if is_plain else _HOLD
+        # The noise is the prediction error times the share of measurements left after the fit. Without
+        # structure that share cannot be small, and a lower estimate only lets the fit absorb the noise.
+        self.least_noise_share = 0.5 if is_plain else 0.1
         self._learns_means = bool(means.any())
         self._field = _field_of(structure, self.bands, shares)
 
@@ -63,28 +66,24 @@ class Prior:
         """The largest mean square that each channel and feature may have."""
         return (self._variances + self._means**2).max(axis=2).take(self.bands, axis=1)
 
-    def denoise(self, noisy: Array, noise: Array, surprise: float) -> Posterior:
+    def denoise(self, noisy: Array, noise: Array, surprise: float | None) -> Posterior:
         """The posterior, given the signal plus Gaussian noise of these variances.
 
-        It also learns a step further. While `surprise` is near 1 the readings say little, and a field
+        Unless `surprise` is None, it also learns a step further. While `surprise` is near 1 the readings say little, and a field
         learned from them would forget the structure, so its first guess keeps most of the weight.
         """
-        noise = np.broadcast_to(noise, noisy.shape)
-        typical = (
-            self._sizes / np.array([np.bincount(self.bands, 1 / row) for row in noise])
-            if noise.strides[1]
-            else noise[:, :1]
-        )
-        least = np.minimum(_LEAST_RATIO * typical[:, :, None], _LEAST_SHARE * self._variances[:, :, -1:])
-        self._variances[:, :, 1:] = np.maximum(self._variances, np.maximum(least - self._means**2, 1e-30))[
-            :, :, 1:
-        ]
-
-        hold = self._hold * min(surprise, 1)
+        noise = np.array(np.broadcast_to(noise, noisy.shape))
+        if self._variances.shape[1] == 1:
+            typical = 1 / np.mean(1 / noise, axis=1)[:, None, None]
+            least = (
+                np.minimum(_LEAST_RATIO * typical, _LEAST_SHARE * self._variances[:, :, -1:]) - self._means**2
+            )
+            self._variances[:, :, 1:] = np.maximum(self._variances, least)[:, :, 1:]
+        hold = None if surprise is None else self._hold * min(surprise, 1)
         is_complex = np.iscomplexobj(noisy)
         model = (
             np.abs(noisy) if is_complex else noisy,
-            np.array(noise),
+            noise,
             self._means,
             self._variances,
             self.bands,
@@ -96,10 +95,13 @@ class Prior:
         sums = np.zeros((3, *self._means.shape))
         _summarise(*model, states, mean, variance, probability, sums)
 
-        weights = sums[0] + _PSEUDO_COUNT
-        shifts = sums[1] / weights if self._learns_means else 0.0
-        self._variances = np.maximum((sums[2] + _PSEUDO_COUNT * self._variances) / weights - shifts**2, 0)
-        self._means = self._means + shifts
+        if surprise is not None:
+            weights = sums[0] + _PSEUDO_COUNT
+            shifts = sums[1] / weights if self._learns_means else 0.0
+            self._variances = np.maximum(
+                (sums[2] + _PSEUDO_COUNT * self._variances) / weights - shifts**2, 1e-30
+            )
+            self._means = self._means + shifts
         return Posterior(mean * np.sign(noisy) if is_complex else mean, variance, probability)
 
 

@@ -129,7 +129,11 @@ class Solver:
         if len(setting.signals) == 0:
             return setting, None
         return setting, best_attempt(
-            setting, self._structure, lambda: self._pursue(task, cancelled), cancelled
+            setting,
+            self._structure,
+            lambda: self._pursue(task, cancelled),
+            cancelled,
+            has_matrix=not self._problem.has_operators,
         )
 
     def describe(self, task: slice, cancelled: Array) -> tuple[Array, ...]:
@@ -157,4 +161,4 @@ class Solver:
         steps = [search(task, cancelled)[1] for search in self._searchers]
         best = min(steps, key=lambda step: step.cost)
         coef = self._problem.restore(best.codes).dense_rows(self._structure.n_features)
-        return Pursued(coef, best.cost, best is steps[0])
+        return Pursued(coef, best is steps[0])

@@ -51,6 +51,10 @@ class Structure(ABC):
         """A running account of the complexity, as `blocks` (by default, its own) join a support."""
         return RecomputingLedger(self._block_matrix(blocks), self.complexity)
 
+    def code_ledger(self) -> Ledger:
+        """A ledger of the bits that say which features are chosen, for a model that pays for their values itself."""
+        return self.ledger()
+
     def bind(self, n_features: int, feature_names: Sequence[str] | None = None) -> "Structure":
         """This structure for a data set: its size checked or filled in, and names made indices."""
         if n_features != self.n_features:

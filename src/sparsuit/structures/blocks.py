@@ -114,6 +114,9 @@ class Blocks(Structure):
         )
         return TariffLedger(self._block_matrix(unions), tariff, np.array(bits))
 
+    def code_ledger(self) -> Ledger:
+        return TariffLedger(self._matrix, Tariff(np.zeros(self.n_features)), self.costs)
+
     def _covering_union(self, features: Array) -> tuple[Array, float]:
         cover = self._cheapest_cover(features, np.flatnonzero(self._matrix[:, features].sum(axis=1)))
         return np.unique(self._matrix[cover].indices), float((1 + self.costs[cover]).sum())

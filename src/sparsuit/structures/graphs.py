@@ -13,6 +13,7 @@ from scipy import sparse
 from sparsuit._runtime.checks import as_numbers, check_count, check_finite, check_indices
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.structures.base import TariffStructure, padded_sets
+from sparsuit.structures.ledger import Ledger, TariffLedger
 from sparsuit.structures.names import locate
 from sparsuit.structures.tariff import Tariff
 
@@ -79,6 +80,16 @@ class Graph(TariffStructure):
 
     def tariff(self) -> Tariff:
         return component_tariff(self.adjacency)
+
+    def code_ledger(self) -> Ledger:
+        """A node is reached from a neighbor, which has as many ways to go as it has edges."""
+        degrees = np.diff(self.adjacency.indptr)
+        ways = degrees / np.maximum(self.adjacency @ (1 / np.maximum(degrees, 1)), 1e-300)
+        steps = np.log2(np.maximum(ways, 2))
+        start = max(math.log2(self.n_features) - float(np.median(steps)), 0)
+        return TariffLedger(
+            self._block_matrix(None), Tariff(steps, adjacency=self.adjacency, component_cost=start)
+        )
 
     def blocks(self) -> Matrix:
         """Single nodes, edges, and each node with its neighbors."""

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from sparsuit._runtime.checks import check_amount
 from sparsuit.structures.graphs import Graph
+from sparsuit.structures.ledger import Ledger
 from sparsuit.structures.tariff import Tariff
 
 # The partition function is summed over every support up to this many nodes.
@@ -47,6 +48,9 @@ class RandomField(Graph):
     def tariff(self) -> Tariff:
         node_costs = np.full(self.n_features, 1 - self.field / math.log(2))
         return Tariff(node_costs, adjacency=self.adjacency, edge_cost=self.coupling / math.log(2))
+
+    def code_ledger(self) -> Ledger:
+        return self.ledger()
 
     def _log_partition(self) -> float:
         n = self.n_features

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sparsuit.structures.base import TariffStructure, check_costs
+from sparsuit.structures.ledger import Ledger, TariffLedger
 from sparsuit.structures.tariff import Tariff
 
 
@@ -22,6 +23,9 @@ class Unstructured(TariffStructure):
 
     def coding_length(self, support: Any) -> float:
         return float((1 + self.costs[self._features(support)]).sum())
+
+    def code_ledger(self) -> Ledger:
+        return TariffLedger(self.blocks(), Tariff(self.costs))
 
     def tariff(self) -> Tariff:
         return Tariff(2 + self.costs)

@@ -1,0 +1,1 @@
+"""Structured feature selection for generalised linear models."""
