@@ -5,10 +5,13 @@ from sklearn.decomposition import SparseCoder
 from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sparsuit import OMPCoder, SubspaceClustering
+from sparsuit import OMPCoder, StructuredClassifier, StructuredRegressor, SubspaceClustering
 
 
-@parametrize_with_checks([SubspaceClustering(), SubspaceClustering(3)])
+@pytest.mark.filterwarnings("ignore:No features were selected")  # the checks fit pure noise
+@parametrize_with_checks(
+    [StructuredRegressor(), StructuredClassifier(), SubspaceClustering(), SubspaceClustering(3)]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

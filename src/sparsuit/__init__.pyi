@@ -25,3 +25,6 @@ from .recovery.recover import Recovery as Recovery
 from .recovery.recover import recover as recover
 from .estimators.selection import StructuredClassifier as StructuredClassifier
 from .estimators.selection import StructuredRegressor as StructuredRegressor
+from . import diagnostics as diagnostics
+from . import io as io
+from . import plot as plot

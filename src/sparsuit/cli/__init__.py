@@ -1,17 +1,26 @@
-"""The `sparsuit` command: arguments in, files and a summary out."""
+"""The `sparsuit` command: arguments in, files and a summary out.
+
+Commands import the library only when they run, so that `--help` is instant.
+"""
 
 import click
 
+from sparsuit import __version__
+from sparsuit.cli.cluster import cluster
+from sparsuit.cli.demo import demo
+from sparsuit.cli.images import denoise, inpaint
+from sparsuit.cli.select import select
+from sparsuit.cli.signals import code, recover
 
-@click.group()
+
+@click.group(
+    commands=[cluster, recover, select, code, denoise, inpaint, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__)
 def main() -> None:
-    """Sparse coding, structured recovery and subspace clustering."""
+    """Sparse coding, structured recovery and subspace clustering, with nothing to tune.
 
-
-@main.command()
-def demo() -> None:
-    """Do the three jobs on real data that needs no download."""
-    from sparsuit.cli.demo import run_demo
-
-    for line in run_demo():
-        click.echo(line)
+    Data is CSV or TSV, .xlsx, .npy, .npz, .mat, .mtx, or a folder of images.
+    FILE:NAME picks an array or a worksheet. Start with: sparsuit demo
+    """

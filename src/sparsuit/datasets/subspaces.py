@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsuit._runtime.checks import check_choice
 from sparsuit._runtime.types import Array
 
 
@@ -53,3 +54,70 @@ def union_of_subspaces(
 def _on_sphere(n_points: int, dimension: int, rng: np.random.Generator) -> Array:
     points = rng.standard_normal((n_points, dimension))
     return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+def model_spectrum(kind: str, dimension: int, overlap: int) -> Array:
+    """A cross-spectrum whose first `overlap` cosines are not zero, as in Dyer, Sankaranarayanan and Baraniuk.
+
+    "orthoblock" has ones. The paper gives no formula for the others; these follow its plots to
+    within 0.1. "lorentzian" falls early, and "exponential" stays high.
+    """
+    check_choice("kind", kind, ("orthoblock", "lorentzian", "exponential"))
+    if not 0 <= overlap <= dimension:
+        raise ValueError(f"overlap must be from 0 to the dimension, {dimension}, not {overlap}")
+    place = np.arange(dimension) / max(dimension - 1, 1)
+    shapes = {
+        "orthoblock": np.ones(dimension),
+        "lorentzian": (1 - place**12) / (1 + (place / 0.38) ** 1.5),
+        "exponential": np.sqrt(np.expm1(-1.9 * (1 - place)) / np.expm1(-1.9)) * (1 - 0.08 * np.sqrt(place)),
+    }
+    return np.where(np.arange(dimension) < overlap, shapes[kind], 0)
+
+
+def bases_with_spectrum(spectrum: Any) -> tuple[Array, Array]:
+    """Two orthonormal bases, (2k, k), whose i-th columns have the i-th cosine between them, and no others any."""
+    cosines = np.asarray(spectrum, float)
+    if cosines.ndim != 1 or not ((cosines >= 0) & (cosines <= 1)).all():
+        raise ValueError("spectrum must be a list of cosines from 0 to 1")
+    return np.eye(2 * len(cosines), len(cosines)), np.vstack(
+        [np.diag(cosines), np.diag(np.sqrt(1 - cosines**2))]
+    )
+
+
+def shifted_atom_bases(atom: Any, shifts: Sequence[int]) -> tuple[Array, Array]:
+    """Copies of a waveform, far apart, and the same copies each moved by its shift. The cosines are its autocorrelation."""
+    waveform = np.asarray(atom, float) / np.linalg.norm(atom)
+    cell = len(waveform) + max(shifts)
+    bases = np.zeros((2, len(shifts) * cell, len(shifts)))
+    for i, shift in enumerate(shifts):
+        for basis, start in zip(bases, (i * cell, i * cell + shift), strict=True):
+            basis[start : start + len(waveform), i] = waveform
+    return bases[0], bases[1]
+
+
+def points_on_bases(
+    bases: Sequence[Array],
+    n_points: int,
+    *,
+    overlap: int = 0,
+    common: float | None = None,
+    random_state: Any = 0,
+) -> tuple[Array, Array]:
+    """Unit points on each basis, and their labels.
+
+    Coefficients are Gaussian (the paper's model M1). With `common` (its M2), the part on the first
+    `overlap` columns has that norm. The paper's formula would not give unit points; its caption does.
+    """
+    rng, clusters = np.random.default_rng(random_state), []
+    for basis in bases:
+        rank = basis.shape[1]
+        coef = _on_sphere(n_points, rank, rng)
+        if common is not None and 0 < overlap < rank:
+            coef = np.hstack(
+                [
+                    common * _on_sphere(n_points, overlap, rng),
+                    np.sqrt(1 - common**2) * _on_sphere(n_points, rank - overlap, rng),
+                ]
+            )
+        clusters.append(coef @ basis.T)
+    return np.vstack(clusters), np.repeat(np.arange(len(bases)), n_points)

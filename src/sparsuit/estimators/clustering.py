@@ -138,6 +138,12 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         return self._without_outliers(labels, self._union.relative(distances.min(axis=1), X))
 
     @available_if(_has_points)
+    def assess(self, X: Any) -> tuple[Array, Array]:
+        """The confidence and the outlier score of new points, in the clusters that `predict` gives."""
+        check_is_fitted(self)
+        return self._assess(self._check(X, reset=False), None)
+
+    @available_if(_has_points)
     def complete(self, X: Any) -> Array:
         """A copy of dense `X` whose NaNs are filled from the nearest subspace."""
         check_is_fitted(self)
@@ -165,12 +171,15 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
             (links.data, (usable[links.row], usable[links.col])), (X.shape[0],) * 2
         )
 
-        own, other = own_and_next(self._union.distances(points, n_jobs=self.n_jobs), found.labels)
         labels, (self.confidence_, self.outlier_score_) = np.full(X.shape[0], -1), np.zeros((2, X.shape[0]))
         labels[usable] = found.labels
-        self.confidence_[usable] = np.maximum(silhouettes(own, other), 0)
-        self.outlier_score_[usable] = self._union.relative(np.minimum(own, other), points)
+        self.confidence_[usable], self.outlier_score_[usable] = self._assess(points, found.labels)
         self.labels_ = self._without_outliers(labels, self.outlier_score_)
+
+    def _assess(self, points: Matrix, labels: Array | None) -> tuple[Array, Array]:
+        distances = self._union.distances(points, n_jobs=self.n_jobs)
+        own, other = own_and_next(distances, distances.argmin(axis=1) if labels is None else labels)
+        return np.maximum(silhouettes(own, other), 0), self._union.relative(np.minimum(own, other), points)
 
     def _fit_graph(self, X: Matrix, n_clusters: int | None, options: Options) -> None:
         if X.shape[0] != X.shape[1]:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator
 
 from sparsuit._runtime.blocks import run_stepwise
 from sparsuit._runtime.checks import as_numbers, check_finite
-from sparsuit._runtime.operators import Operator, is_operator
+from sparsuit._runtime.operators import is_operator
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.colours import split_shape
 from sparsuit.imaging.shifts import without_grid
@@ -48,23 +47,16 @@ def reconstruct(
     shape, y = check_shape(shape), as_numbers("y", y, ndims=(1, 2))
     if not is_operator(operator):
         check_finite("operator", operator := as_numbers("operator", operator))
-    measure = Operator.of(operator)
     sides, n_colours = split_shape(shape)
     is_by_colour = y.ndim == 2 and y.shape[1] > 1
-    if measure.shape[1] != math.prod(sides if is_by_colour else shape) or (
+    if operator.shape[1] != math.prod(sides if is_by_colour else shape) or (
         is_by_colour and n_colours not in (1, y.shape[1])
     ):
         raise ValueError(
-            f"the operator has shape {measure.shape} and y has shape {y.shape}, which do not fit an image of shape {shape}"
+            f"the operator has shape {operator.shape} and y has shape {y.shape}, which do not fit an image of shape {shape}"
         )
     basis = ImageBasis(sides, 1 if is_by_colour else n_colours, wavelet)
-    composed = LinearOperator(
-        (measure.shape[0], basis.structure.n_features),
-        lambda coef: measure.forward(basis.synthesise(coef).ravel()),
-        lambda values: basis.analyse(measure.adjoint(values).reshape(basis.shape)),
-        dtype=complex if measure.is_complex else float,
-    )
-    problem = Problem(composed, y, shared_support=True, real=real)
+    problem = Problem(basis.under(operator), y, shared_support=True, real=real)
 
     def work(task: slice, cancelled: Array) -> Array:
         setting, attempt = Solver(problem, basis.structure).solve(task, cancelled)

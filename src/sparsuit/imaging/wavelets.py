@@ -1,10 +1,13 @@
 """An orthonormal wavelet transform for any size, in the order of `WaveletTree`."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pywt
+from scipy.sparse.linalg import LinearOperator
 
+from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.colours import colour_axes
 from sparsuit.structures.trees import Tree, WaveletTree
@@ -87,3 +90,13 @@ class ImageBasis:
             [self._transform.synthesise(plane) for plane in coef.reshape(len(self._colours), -1)], axis=-1
         )
         return planes @ self._colours.T if len(self._colours) > 1 else planes
+
+    def under(self, operator: Any) -> LinearOperator:
+        """An operator on pixels, as one on coefficients."""
+        measure = Operator.of(operator)
+        return LinearOperator(
+            (measure.shape[0], self.structure.n_features),
+            lambda coef: measure.forward(self.synthesise(coef).ravel()),
+            lambda values: self.analyse(measure.adjoint(values).reshape(self.shape)),
+            dtype=complex if measure.is_complex else float,
+        )

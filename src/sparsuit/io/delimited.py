@@ -1,0 +1,109 @@
+"""Tables in text. pandas parses; this finds the numbers and the names, and says where a table is wrong."""
+
+import io
+import itertools
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sparsuit._runtime.types import Array
+from sparsuit.io.layout import LINE, MISSING, Layout, find_layout, records
+from sparsuit.io.table import Table
+
+
+def parse_table(path: Path, text: str, has_header: bool | None) -> Table:
+    layout = find_layout(path, text, has_header)
+    try:
+        frame = _parse(text, layout)
+    except pd.errors.ParserError as error:
+        _audit(path, text, layout)
+        raise ValueError(f"{path} cannot be parsed: {error}") from None
+    lines = None
+    has_text = not all(map(pd.api.types.is_numeric_dtype, frame.dtypes.iloc[int(layout.has_names) :]))
+    if (
+        has_text or frame.shape[1] != layout.width or frame.iloc[:, -1].isna().any()
+    ):  # pandas pads a short row
+        lines = _audit(path, text, layout)
+        frame, lines = frame[lines > 0], lines[lines > 0]
+
+    headings = [name or f"column {at + 1}" for at, name in enumerate(layout.header or [""] * layout.width)]
+    numeric, texts, notes = [], {}, []
+    for at in range(layout.has_names, layout.width):
+        column = frame[at]
+        if lines is not None and column.isna().all():
+            notes += (
+                [f"left out the empty column {headings[at]!r}"] if layout.header and layout.header[at] else []
+            )
+            continue
+        if lines is not None and not pd.api.types.is_numeric_dtype(column):
+            if (numbers := _as_numbers(path, column, layout, lines, headings[at])) is None:
+                texts[headings[at]] = column.fillna("").astype(str).str.strip().to_numpy(str)
+                continue
+            frame[at] = numbers
+        numeric.append(at)
+    names = frame[0].fillna("").str.strip().tolist() if layout.has_names else None
+    notes += [f"took the names from {headings[0]!r}"] if layout.has_names else []
+    notes += [] if layout.header else ["found no header"]
+    values = (frame if len(numeric) == layout.width else frame[numeric]).to_numpy(np.float64)
+    return Table(values, names, [headings[at] for at in numeric] if layout.header else None, texts, notes)
+
+
+def _parse(text: str, layout: Layout) -> Any:
+    start = 0
+    for line in itertools.islice(LINE.finditer(text), layout.first_line - 1):
+        start = line.end()
+    with warnings.catch_warnings(
+        action="ignore", category=pd.errors.DtypeWarning
+    ):  # mixed columns are checked after
+        return pd.read_csv(
+            io.BytesIO(text[start:].encode()),
+            sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
+            header=None,
+            decimal=layout.decimal,
+            thousands=layout.thousands,
+            skipinitialspace=True,
+            converters={0: str} if layout.has_names else None,
+            na_values=MISSING,
+            keep_default_na=False,
+        )
+
+
+def _audit(path: Path, text: str, layout: Layout) -> Array:
+    """Raise at a ragged row. Otherwise give each row's line, or 0 for a row of nothing but delimiters."""
+    lines = []
+    for line, cells in records(text, layout.delimiter):
+        if line >= layout.first_line:
+            if len(cells) != layout.width and (any(cells) or len(cells) > layout.width):
+                raise ValueError(
+                    f"{path}, line {line}, column {min(len(cells), layout.width) + 1}: the row has {len(cells)} fields, but the others have {layout.width}"
+                )
+            lines.append(line if any(cells) else 0)
+    return np.array(lines)
+
+
+def _as_numbers(path: Path, column: Any, layout: Layout, lines: Array, heading: str) -> Any:
+    """The column as numbers; None if it is text; an error if it is mostly numbers."""
+    cells = column.astype(object).map(
+        lambda cell: cell if not isinstance(cell, str) else _plain(cell.strip(), layout)
+    )
+    numbers = pd.to_numeric(cells, errors="coerce")
+    is_text = (numbers.isna() & cells.notna()).to_numpy()
+    if is_text.any() and numbers.notna().sum() >= is_text.sum():
+        row = is_text.argmax()
+        raise ValueError(
+            f"{path}, line {lines[row]}, column {column.name + 1} ({heading}): {column.iloc[row]!r} is not a number"
+        )
+    return None if is_text.any() else numbers
+
+
+def _plain(cell: str, layout: Layout) -> str | None:
+    if cell in MISSING:
+        return None
+    if layout.decimal == "," and "." in cell and not layout.thousands:
+        return f"({cell})"  # among decimal commas, a point could mark thousands
+    return (
+        cell.replace("\N{MINUS SIGN}", "-").replace(layout.thousands or "\0", "").replace(layout.decimal, ".")
+    )
