@@ -8,7 +8,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import pywt.data
-from common import header, load, race, row, run_sections, timed
+from common import face_pairs, header, load, race, row, run_sections, timed
 from scattering import scattering_features
 from scipy import sparse
 from sklearn import datasets as bundled
@@ -29,9 +29,7 @@ METHODS = {
     "sparsuit": lambda k, seed: SubspaceClustering(k, random_state=seed),
     "Spectral": lambda k, seed: SpectralClustering(k, affinity="nearest_neighbors", random_state=seed),
     "k-means": lambda k, seed: KMeans(k, n_init=3, random_state=seed),
-    "SSC-OMP": lambda k, seed: SubspaceClustering(
-        k, affinity="omp", n_nonzero=10, refine=False, random_state=seed
-    ),
+    "SSC-OMP": lambda k, seed: SubspaceClustering(k, affinity="omp", n_nonzero=10, refine=False, random_state=seed),
 }
 
 
@@ -49,14 +47,6 @@ def plain_self_express(X, n_nonzero):
             residual = point - coef @ X[support]
         codes[i, support] = coef
     return codes.tocsr()
-
-
-def face_pairs(folder, n_images, step=1):
-    X, y = load(folder, "yaleb")
-    rng = np.random.default_rng(0)
-    for pair in list(itertools.combinations(range(38), 2))[::step]:
-        rows = np.concatenate([rng.permutation(np.flatnonzero(y == person))[:n_images] for person in pair])
-        yield X[rows], y[rows]
 
 
 def motions(folder):
@@ -145,9 +135,7 @@ def counting(given):
     rng, right = np.random.default_rng(1000), []
     for count in np.tile(range(2, 21), 3):
         dimension, n_features = rng.integers(2, 9), rng.choice([20, 30, 50, 100])
-        X, _ = union_of_subspaces(
-            count, dimension, n_features, 10 + 10 * dimension, noise=0.1, random_state=rng
-        )
+        X, _ = union_of_subspaces(count, dimension, n_features, 10 + 10 * dimension, noise=0.1, random_state=rng)
         right.append(found(X) == count)
     header("Data", "Result")
     row("57 generated, 2 to 20 subspaces, noise 0.1", f"{np.mean(right):.0%} right")
@@ -158,13 +146,7 @@ def counting(given):
 
 
 def damage(given):
-    header(
-        "5 x 5 in R^50, 500 points",
-        "Clean, %",
-        "Inliers among 20% outliers, %",
-        "Outlier AUC",
-        "30% missing, %",
-    )
+    header("5 x 5 in R^50, 500 points", "Clean, %", "Inliers among 20% outliers, %", "Outlier AUC", "30% missing, %")
     for noise in (0.0, 0.1, 0.3):
         results = []
         for seed in range(10):
@@ -199,9 +181,7 @@ def speed(given):
         assert abs(codes - self_express(normalize(faces), 5)).max() < 1e-9
         ours = race(lambda: self_express(faces, 5, n_jobs=1))[0]
     row("`self_express`, Yale B, 5 atoms, one thread; the plain loop", ours, peer, peer / ours)
-    ours, peer = race(
-        lambda: SubspaceClustering(38).fit(faces), lambda: plain_self_express(faces, 10), rounds=2
-    )
+    ours, peer = race(lambda: SubspaceClustering(38).fit(faces), lambda: plain_self_express(faces, 10), rounds=2)
     row("Cluster Yale B; the plain loop with 10 atoms", ours, peer, peer / ours)
     X, _ = load(given.data, "mnist")
     ours, peer = race(lambda: SubspaceClustering(10).fit(X), lambda: kneighbors_graph(X, 10), rounds=1)

@@ -1,6 +1,7 @@
 """Timing, data and tables for the benchmarks."""
 
 import argparse
+import itertools
 import platform
 import time
 from pathlib import Path
@@ -12,9 +13,7 @@ def arguments(description, sections):
     """Parse the command line: which sections to run, and where the public data is."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; by default all")
-    parser.add_argument(
-        "--data", type=Path, required=True, help="the folder of .npz files (see docs/benchmarks.md)"
-    )
+    parser.add_argument("--data", type=Path, required=True, help="the folder of .npz files (see docs/benchmarks.md)")
     parser.add_argument("--cache", type=Path, default=Path("build/benchmarks"), help="for derived features")
     parser.add_argument("--numpy1-python", help="a Python with NumPy 1, SciPy and pcst-fast")
     return parser.parse_args()
@@ -37,6 +36,14 @@ def processor():
 def load(folder, name):
     data = np.load(folder / f"{name}.npz")
     return data["X"].astype(float), data["y"]
+
+
+def face_pairs(folder, n_images, step=1):
+    X, y = load(folder, "yaleb")
+    rng = np.random.default_rng(0)
+    for pair in list(itertools.combinations(range(38), 2))[::step]:
+        rows = np.concatenate([rng.permutation(np.flatnonzero(y == person))[:n_images] for person in pair])
+        yield X[rows], y[rows]
 
 
 def foregrounds(folder):
@@ -64,6 +71,5 @@ def header(*names):
 
 def row(*cells):
     print(
-        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
-        flush=True,
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
     )

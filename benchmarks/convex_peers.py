@@ -20,17 +20,13 @@ def in_wavelets(operator, image, wavelet):
     tree = WaveletTree(image.shape, wavelet)
 
     def analyse(pixels):
-        return pywt.coeffs_to_array(
-            pywt.wavedecn(pixels.reshape(image.shape), wavelet, "periodization", tree.level)
-        )
+        return pywt.coeffs_to_array(pywt.wavedecn(pixels.reshape(image.shape), wavelet, "periodization", tree.level))
 
     truth, places = analyse(image)
     is_complex = operator.dtype.kind == "c"
 
     def forward(coef):
-        pixels = pywt.waverecn(
-            pywt.array_to_coeffs(coef.reshape(image.shape), places), wavelet, "periodization"
-        )
+        pixels = pywt.waverecn(pywt.array_to_coeffs(coef.reshape(image.shape), places), wavelet, "periodization")
         return (operator @ pixels.ravel()).view(float)
 
     def adjoint(values):
@@ -38,9 +34,7 @@ def in_wavelets(operator, image, wavelet):
             (operator.H @ (np.ascontiguousarray(values).ravel().view(complex) if is_complex else values)).real
         )[0].ravel()
 
-    composed = LinearOperator(
-        (operator.shape[0] * (1 + is_complex), image.size), forward, adjoint, dtype=float
-    )
+    composed = LinearOperator((operator.shape[0] * (1 + is_complex), image.size), forward, adjoint, dtype=float)
     return composed, forward(truth), truth.ravel(), tree
 
 
@@ -69,9 +63,7 @@ def tree_penalty(A, y, truth, tree):
     links = sparse.csr_array((np.ones(n), (tree.parents + 1, np.arange(n) + 1)), (n + 1, n + 1))
     order, above = sparse.csgraph.depth_first_order(links, 0)
     place, depths = np.argsort(order), sparse.csgraph.shortest_path(links, indices=0, unweighted=True)[order]
-    nesting = sparse.csc_matrix(
-        (np.ones(n, bool), (np.arange(1, n + 1), place[above[order[1:]]])), (n + 1, n + 1)
-    )
+    nesting = sparse.csc_matrix((np.ones(n, bool), (np.arange(1, n + 1), place[above[order[1:]]])), (n + 1, n + 1))
     features = order[1:] - 1
 
     def solve(strength, ratio):
@@ -91,6 +83,4 @@ def tree_penalty(A, y, truth, tree):
             ahead = x + step / (step + 3) * (x - previous)
         return x
 
-    return nearest(
-        truth, (solve(strength, ratio) for strength in (0.1, 0.5, 2.5) for ratio in (1.0, 1.5, 2.5))
-    )
+    return nearest(truth, (solve(strength, ratio) for strength in (0.1, 0.5, 2.5) for ratio in (1.0, 1.5, 2.5)))

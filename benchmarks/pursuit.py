@@ -37,14 +37,7 @@ def against_spams(A, y, our_options, their_options):
 
 
 def coding(given):
-    header(
-        "Dictionary, atoms",
-        "µs a signal",
-        "x SPAMS",
-        "OLS rule, x SPAMS",
-        "x scikit-learn",
-        "Two threads, x one",
-    )
+    header("Dictionary, atoms", "µs a signal", "x SPAMS", "OLS rule, x SPAMS", "x scikit-learn", "Two threads, x one")
     rng = np.random.default_rng(0)
     for dtype in (np.float64, np.float32):
         for m, p, k, n in SHAPES:
@@ -53,15 +46,11 @@ def coding(given):
             ours, ols, spams = against_spams(A, y, {"n_nonzero": k}, {"L": k})
             with threadpool_limits(1):
                 coef, learn = timed(
-                    lambda A=A, y=y[:, : n // 10], k=k: orthogonal_mp(
-                        A, y, n_nonzero_coefs=k, precompute=True
-                    )
+                    lambda A=A, y=y[:, : n // 10], k=k: orthogonal_mp(A, y, n_nonzero_coefs=k, precompute=True)
                 )
             if dtype is np.float64:
                 assert np.abs(sparsuit.omp(A, y[:, : n // 10], k).coef - coef).max() < 1e-9
-            one, two = race(
-                *(lambda A=A, y=y, k=k, jobs=jobs: sparsuit.omp(A, y, k, n_jobs=jobs) for jobs in (1, 2))
-            )
+            one, two = race(*(lambda A=A, y=y, k=k, jobs=jobs: sparsuit.omp(A, y, k, n_jobs=jobs) for jobs in (1, 2)))
             row(
                 f"{m} x {p}, {k}, {dtype.__name__}",
                 1e6 * ours / n,
@@ -96,9 +85,7 @@ def structured(given):
         with threadpool_limits(1):
             seconds.append(race(ours, lambda A=unit, y=y: orthogonal_mp(A, y, n_nonzero_coefs=100), rounds=2))
     header("Work", "Mean error", "ms", "scikit-learn's OMP with 100 atoms, ms")
-    row(
-        "The paper's line, 192 measurements, budget 136", np.mean(errors), *(1e3 * np.median(seconds, axis=0))
-    )
+    row("The paper's line, 192 measurements, budget 136", np.mean(errors), *(1e3 * np.median(seconds, axis=0)))
 
     grid, errors, seconds = sparsuit.Grid((60, 80)), [], []
     for seed, x in enumerate(foregrounds(given.data)[:, ::2, ::2].reshape(-1, 4800, 3)):
@@ -110,17 +97,13 @@ def structured(given):
             )
         )
         errors.append(relative_error(x, fit.coef)), seconds.append(took)
-    row(
-        "Video foreground, 60 x 80, 3 measurements a nonzero",
-        np.mean(errors),
-        round(1e3 * np.median(seconds)),
-        "",
-    )
+    row("Video foreground, 60 x 80, 3 measurements a nonzero", np.mean(errors), round(1e3 * np.median(seconds)), "")
 
 
 def start_up(given):
     ours = "import numpy as np, sparsuit; sparsuit.omp(np.eye(3), np.arange(3.0), 2)"
-    peer = "import numpy as np; from sklearn.linear_model import orthogonal_mp as f; f(np.eye(3), np.arange(3.0), n_nonzero_coefs=2)"
+    peer = "import numpy as np; from sklearn.linear_model import orthogonal_mp as f; "
+    peer += "f(np.eye(3), np.arange(3.0), n_nonzero_coefs=2)"
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         calls = [

@@ -88,10 +88,7 @@ def line(given):
     header("Weakly sparse line: measurements", *counts)
     row("The paper's StructOMP", 0.024, 0.017, 0.014, 0.013, 0.013, 0.012, 0.012)
     for name in ("recover", "struct_omp", "SPGL1"):
-        row(
-            name,
-            *(errors(name, m, 1e-5 / np.sqrt(m), 50, datasets.weakly_sparse_line()).mean() for m in counts),
-        )
+        row(name, *(errors(name, m, 1e-5 / np.sqrt(m), 50, datasets.weakly_sparse_line()).mean() for m in counts))
 
 
 def video(given):
@@ -104,10 +101,7 @@ def video(given):
 
     header("Measurements a nonzero", "Frames of 60 below error 0.01: green", "All three colours")
     for ratio in (1.4, 1.75):
-        row(
-            ratio,
-            *(sum(is_recovered(seed, ratio, colours) for seed in range(60)) for colours in ([1], [0, 1, 2])),
-        )
+        row(ratio, *(sum(is_recovered(seed, ratio, colours) for seed in range(60)) for colours in ([1], [0, 1, 2])))
 
 
 def thin_shapes():
@@ -120,9 +114,7 @@ def thin_shapes():
             ImageDraw.Draw(vessels).line([start[:2], end[:2]], 1)
         branches = [(x, y, turn + side * rng.uniform(0.3, 0.7)) for x, y, turn in ends for side in (-1, 1)]
     vessels = np.asarray(vessels)
-    joined = vessels | np.roll(
-        vessels & ~np.roll(vessels, 1, 0), 1, 1
-    )  # diagonal steps are not edges of a grid
+    joined = vessels | np.roll(vessels & ~np.roll(vessels, 1, 0), 1, 1)  # diagonal steps are not edges of a grid
     return {
         name: shape * rng.uniform(0.5, 1.5, shape.shape)
         for name, shape in [("Text", np.asarray(text)), ("Vessels", joined)]
@@ -170,20 +162,16 @@ def thin(given):
     for name, image in thin_shapes().items():
         row(
             name,
-            *(
-                cell
-                for solve in (ours, theirs)
-                for cell in fewest(solve, image.ravel(), sparsuit.Grid(image.shape))
-            ),
+            *(cell for solve in (ours, theirs) for cell in fewest(solve, image.ravel(), sparsuit.Grid(image.shape))),
         )
 
 
 def _time_and_memory(side):
     image = photograph("camera", side)
     A = imaging.random_sampling(image.shape, image.size // 4)
-    return race(lambda: imaging.reconstruct(A, A @ image.ravel(), image.shape), rounds=2)[
+    return race(lambda: imaging.reconstruct(A, A @ image.ravel(), image.shape), rounds=2)[0], resource.getrusage(
         0
-    ], resource.getrusage(0).ru_maxrss / 2**20
+    ).ru_maxrss / 2**20
 
 
 def photographs(given):
@@ -243,10 +231,7 @@ def ecg(given):
             composed, y, truth, tree = peers.in_wavelets(A, window, "sym4")
             found = sparsuit.recover(composed, y, tree).coef, peers.basis_pursuit(composed, y)
             errors.append(
-                [
-                    relative_error(window, imaging.reconstruct(A, y, (512,))),
-                    *(relative_error(truth, x) for x in found),
-                ]
+                [relative_error(window, imaging.reconstruct(A, y, (512,))), *(relative_error(truth, x) for x in found)]
             )
         row(f"{share:.1%} sampling", *np.mean(errors, axis=0))
 
@@ -275,9 +260,7 @@ def patches(given):
         results = []
 
         def finish(codes):
-            results.append(
-                timed(lambda: np.where(known & ~known.all(), image, average(dictionary @ codes + means)))
-            )
+            results.append(timed(lambda: np.where(known & ~known.all(), image, average(dictionary @ codes + means))))
             return codes.nnz > 0
 
         timer = spams_timer(
@@ -285,10 +268,7 @@ def patches(given):
         )
         theirs = before + min(timer(), timer()) + min(seconds for _, seconds in results)
         row(
-            name,
-            psnr(image, ours()),
-            max(psnr(image, found) for found, _ in results),
-            theirs / race(ours, rounds=3)[0],
+            name, psnr(image, ours()), max(psnr(image, found) for found, _ in results), theirs / race(ours, rounds=3)[0]
         )
 
     header("512 x 512, one thread", "sparsuit, dB", "SPAMS, dB", "x its speed")
@@ -332,11 +312,7 @@ def safety(given):
             errors.append(
                 [
                     relative_error(x, fit.coef)
-                    for fit in (
-                        sparsuit.recover(A, y, LINE),
-                        sparsuit.struct_omp(A, y, LINE),
-                        sparsuit.omp(A, y),
-                    )
+                    for fit in (sparsuit.recover(A, y, LINE), sparsuit.struct_omp(A, y, LINE), sparsuit.omp(A, y))
                 ]
             )
         row(f"{matrix}, {signal}", *np.mean(errors, axis=0))
@@ -344,6 +320,5 @@ def safety(given):
 
 if __name__ == "__main__":
     run_sections(
-        __doc__,
-        {each.__name__: each for each in (line, video, thin, photographs, fourier, ecg, patches, safety)},
+        __doc__, {each.__name__: each for each in (line, video, thin, photographs, fourier, ecg, patches, safety)}
     )

@@ -13,9 +13,7 @@ def scattering_features(images, n_components=500):
     for batch in np.array_split(images, max(len(images) // 50, 1)):
         resized = np.stack([Image.fromarray(image).resize((32, 32), Image.BILINEAR) for image in batch])
         channels = scatter(resized.astype(np.float32) / 255).reshape(len(batch), -1, 16)
-        parts.append(
-            (channels / np.abs(channels).max(axis=2, keepdims=True)).reshape(len(batch), -1).astype("f")
-        )
+        parts.append((channels / np.abs(channels).max(axis=2, keepdims=True)).reshape(len(batch), -1).astype("f"))
     features = np.concatenate(parts)
     _, axes = np.linalg.eigh(sum(part.T.astype(float) @ part for part in np.array_split(features, 20)))
     return features @ axes[:, ::-1][:, :n_components].astype("f")

@@ -37,9 +37,7 @@ def group_lasso(X, y, groups, is_binary):
     alphas = top * np.geomspace(1, 0.03, 20)
 
     def path(X, y, alphas):
-        solver = (GroupProxNewton if is_binary else GroupBCD)(
-            fit_intercept=True, warm_start=True, tol=1e-3 * top
-        )
+        solver = (GroupProxNewton if is_binary else GroupBCD)(fit_intercept=True, warm_start=True, tol=1e-3 * top)
         datafit = (LogisticGroup if is_binary else QuadraticGroup)(starts, indices)
         w, fitted, found = np.zeros(X.shape[1] + 1), np.zeros(len(y)), []
         for alpha in alphas:
@@ -60,11 +58,10 @@ def group_lasso(X, y, groups, is_binary):
 def best_subset(X, y, groups, is_binary):
     wide, fold_up = repeated(X, groups)
     labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    # Its default sizes exhaust memory when a group has more features than there are samples.
-    limit = {"support_size": range(4)} if max(map(len, groups)) > len(y) else {}
-    model = (abess.LogisticRegression if is_binary else abess.LinearRegression)(group=labels, **limit).fit(
-        wide, y
-    )
+    # Its default sizes exhaust memory when there are few groups, or a group outnumbers the samples.
+    is_awkward = len(groups) < 20 or max(map(len, groups)) > len(y)
+    limit = {"support_size": range(min(len(groups) + 1, 9))} if is_awkward else {}
+    model = (abess.LogisticRegression if is_binary else abess.LinearRegression)(group=labels, **limit).fit(wide, y)
     return fold_up(model.coef_), model.intercept_
 
 
@@ -89,11 +86,7 @@ def methods(structure, groups, is_binary=False):
     } | (
         {}
         if is_binary
-        else {
-            "OMP CV": lambda X, y: coefficients(
-                OrthogonalMatchingPursuitCV(max_iter=min(150, X.shape[1])), X, y
-            )
-        }
+        else {"OMP CV": lambda X, y: coefficients(OrthogonalMatchingPursuitCV(max_iter=min(150, X.shape[1])), X, y)}
     )
 
 
@@ -121,11 +114,7 @@ def compare_generated(name, n, structure, groups, truths, signal_to_noise):
 
 def generated(given):
     header("F1, prediction error over the noise's, time", *methods(None, None))
-    for n, p, size, count, trials in [
-        (200, 2000, 5, 4, 6),
-        (500, 10_000, 10, 6, 3),
-        (2000, 50_000, 10, 10, 1),
-    ]:
+    for n, p, size, count, trials in [(200, 2000, 5, 4, 6), (500, 10_000, 10, 6, 3), (2000, 50_000, 10, 10, 1)]:
         structure = sparsuit.Groups(np.arange(p) // size)
         truths = [structured_signal(structure, count, random_state=seed) for seed in range(trials)]
         compare_generated(
@@ -180,17 +169,14 @@ def real(given):
             for method, fit in methods(sparsuit.Groups(groups), groups, is_binary).items():
                 (coef, intercept), seconds = timed(lambda fit=fit, X=standard[train], y=y[train]: fit(X, y))
                 results.setdefault(method, []).append(
-                    (
-                        loss(standard[test] @ coef + intercept, y[test], is_binary),
-                        np.count_nonzero(coef),
-                        seconds,
-                    )
+                    (loss(standard[test] @ coef + intercept, y[test], is_binary), np.count_nonzero(coef), seconds)
                 )
         tables = map(np.array, results.values())
         row(
             name,
             *(
-                f"{t[:, 0].mean():.3g} ± {t[:, 0].std(ddof=1) / len(t) ** 0.5:.2g}, {t[:, 1].mean():.0f}, {np.median(t[:, 2]):.2g} s"
+                f"{t[:, 0].mean():.3g} ± {t[:, 0].std(ddof=1) / len(t) ** 0.5:.2g}, {t[:, 1].mean():.0f}, "
+                f"{np.median(t[:, 2]):.2g} s"
                 for t in tables
             ),
         )
@@ -204,10 +190,7 @@ def noise(given):
         ("Groups", sparsuit.Groups(np.arange(1000) // 5)),
         ("Network", network),
     ]:
-        for model, draw in [
-            (sparsuit.StructuredRegressor, np.positive),
-            (sparsuit.StructuredClassifier, np.sign),
-        ]:
+        for model, draw in [(sparsuit.StructuredRegressor, np.positive), (sparsuit.StructuredClassifier, np.sign)]:
             fits = (
                 model(structure).fit(correlated(rng, 100, 1000), draw(rng.standard_normal(100)))
                 for rng in map(np.random.default_rng, range(100))

@@ -32,9 +32,7 @@ def omp(A, y, n_nonzero, *, rule="omp", positive=False, ridge=0.0, barred=()):
         if not free:
             break
         support.append(
-            min(
-                free, key=lambda j: loss([*support, j]) if rule == "ols" else -np.linalg.norm(correlations[j])
-            )
+            min(free, key=lambda j: loss([*support, j]) if rule == "ols" else -np.linalg.norm(correlations[j]))
         )
         coef = least_squares(A, y, support, ridge)
         if positive:
@@ -51,15 +49,9 @@ def struct_omp(A, y, structure, blocks, budget, gain="cheap"):
         ranks = {}
         for block in blocks:
             if new := sorted(set(block) - support):
-                explained = (
-                    unit[:, new].conj().T @ residual
-                    if gain == "cheap"
-                    else A @ least_squares(A, residual, new)
-                )
+                explained = unit[:, new].conj().T @ residual if gain == "cheap" else A @ least_squares(A, residual, new)
                 energy = np.linalg.norm(explained) ** 2
-                price = structure.complexity(sorted(support | set(block))) - structure.complexity(
-                    sorted(support)
-                )
+                price = structure.complexity(sorted(support | set(block))) - structure.complexity(sorted(support))
                 ranks[tuple(new)] = (True, energy) if price <= 1e-9 else (False, energy / price)
         if not ranks:
             break

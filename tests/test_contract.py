@@ -23,9 +23,7 @@ PURSUITS = {
         A, y, sparsuit.Line(32), budget=15, gain="projected", **options
     ),
 } | {
-    name: lambda A, y, structure=structure, **options: sparsuit.struct_omp(
-        A, y, structure, budget=18, **options
-    )
+    name: lambda A, y, structure=structure, **options: sparsuit.struct_omp(A, y, structure, budget=18, **options)
     for name, structure in structures(32).items()
 }
 SOLVERS = PURSUITS | {

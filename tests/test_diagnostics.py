@@ -29,17 +29,13 @@ def test_generated_subspaces_have_their_spectrum(kind):
 
 def test_shifted_atoms_have_their_autocorrelation():
     assert_allclose(
-        dg.cross_spectrum(*datasets.shifted_atom_bases(np.ones(4), [0, 1, 3, 4])),
-        [1, 0.75, 0.25, 0],
-        atol=1e-12,
+        dg.cross_spectrum(*datasets.shifted_atom_bases(np.ones(4), [0, 1, 3, 4])), [1, 0.75, 0.25, 0], atol=1e-12
     )
 
 
 def test_coherence_and_the_bounded_union_constant():
     assert dg.mutual_coherence([[2, 0], [0, 1]], [[-3, 4]]) == pytest.approx(0.8)
-    assert dg.bounded_union_constant(
-        [[0.6, 0.8, 0], [0, 1, 0]], [[0.28, 0, 0.96], [0, 0, 1]]
-    ) == pytest.approx(0.6)
+    assert dg.bounded_union_constant([[0.6, 0.8, 0], [0, 1, 0]], [[0.28, 0, 0.96], [0, 0, 1]]) == pytest.approx(0.6)
 
 
 def test_covering_of_regular_shapes():
@@ -55,12 +51,7 @@ def test_estimates_err_on_the_side_that_they_say(rng, monkeypatch):
     radius, ball = dg.covering_radius(points), dg.inradius(points)
     monkeypatch.setattr(covering, "_EXACT_POINTS", {})
     low, high = dg.covering_radius(points), dg.inradius(points)
-    assert (radius.kind, ball.kind, low.kind, high.kind) == (
-        "exact",
-        "exact",
-        "underestimate",
-        "overestimate",
-    )
+    assert (radius.kind, ball.kind, low.kind, high.kind) == ("exact", "exact", "underestimate", "overestimate")
     assert 0.98 * radius.value < low.value <= radius.value
     assert ball.value <= high.value < 1.05 * ball.value
 
@@ -78,9 +69,7 @@ def two_subspaces(seed):
     ), dimension
 
 
-@pytest.mark.parametrize(
-    "condition", [dg.coherence_condition, dg.disjoint_condition, dg.bounded_union_condition]
-)
+@pytest.mark.parametrize("condition", [dg.coherence_condition, dg.disjoint_condition, dg.bounded_union_condition])
 def test_omp_succeeds_whenever_a_condition_holds(condition):
     verdicts = []
 
@@ -118,8 +107,7 @@ def test_omp_recovers_whenever_tropps_condition_holds(rng):
         A = rng.standard_normal((50, 60))
         verdicts.append(bool(dg.exact_recovery_condition(A, [0, 1, 2, 3])))
         assert not verdicts[-1] or all(
-            each.tolist() == [0, 1, 2, 3]
-            for each in ss.omp(A, A[:, :4] @ rng.standard_normal((4, 30)), 4).support
+            each.tolist() == [0, 1, 2, 3] for each in ss.omp(A, A[:, :4] @ rng.standard_normal((4, 30)), 4).support
         )
     assert 5 <= sum(verdicts) < len(verdicts)
     assert not dg.exact_recovery_condition([[1, 2, 0], [0, 0, 1]], [0, 1])
@@ -135,9 +123,7 @@ def test_a_vectors_complexity_is_that_of_its_cheapest_superset(monkeypatch):
 def test_restricted_eigenvalues(rng, monkeypatch):
     X, groups = rng.standard_normal((30, 8)), ss.Groups(np.arange(8) // 2)
     spectra = [np.linalg.eigvalsh(X[:, at : at + 2].T @ X[:, at : at + 2] / 30) for at in range(0, 8, 2)]
-    assert_allclose(
-        list(map(float, dg.restricted_eigenvalues(X, groups, 5))), [np.min(spectra), np.max(spectra)]
-    )
+    assert_allclose(list(map(float, dg.restricted_eigenvalues(X, groups, 5))), [np.min(spectra), np.max(spectra)])
     exact = dg.restricted_eigenvalues(X, ss.Line(8), 20)
     monkeypatch.setattr(guarantees, "_ENUMERABLE", 0)
     sampled = dg.restricted_eigenvalues(X, ss.Line(8), 20)
@@ -172,17 +158,12 @@ def test_theorem_nines_budget_is_enough(seed):
         explained=explained,
         excess=explained / 3,
     )
-    assert (
-        ss.struct_omp(X, y, groups, budget=budget, gain="projected").residual_norm ** 2
-        <= residual + explained / 3
-    )
+    assert ss.struct_omp(X, y, groups, budget=budget, gain="projected").residual_norm ** 2 <= residual + explained / 3
 
 
 def test_the_report_names_the_closest_pair(rng):
     near = datasets.bases_with_spectrum([0.99, 0.98, 0])
-    X, y = datasets.points_on_bases(
-        [np.pad(basis, [(0, 14), (0, 0)]) for basis in near] + [np.eye(20)[:, 10:12]], 80
-    )
+    X, y = datasets.points_on_bases([np.pad(basis, [(0, 14), (0, 0)]) for basis in near] + [np.eye(20)[:, 10:12]], 80)
     report = dg.subspace_report(X + 0.02 * rng.standard_normal(X.shape), np.array(list("abc"))[y])
     assert (report.dimensions.tolist(), report.pairs[0].labels) == ([3, 3, 2], ("a", "b"))
     assert "a and b" in str(report)

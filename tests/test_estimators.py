@@ -9,9 +9,7 @@ from sparsuit import OMPCoder, StructuredClassifier, StructuredRegressor, Subspa
 
 
 @pytest.mark.filterwarnings("ignore:No features were selected")  # the checks fit pure noise
-@parametrize_with_checks(
-    [StructuredRegressor(), StructuredClassifier(), SubspaceClustering(), SubspaceClustering(3)]
-)
+@parametrize_with_checks([StructuredRegressor(), StructuredClassifier(), SubspaceClustering(), SubspaceClustering(3)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

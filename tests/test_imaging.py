@@ -25,15 +25,11 @@ def test_the_wavelet_transform_is_orthonormal_at_any_size(shape, rng):
 
 def test_the_wavelet_transform_is_pywavelets_on_even_sides():
     expected = pywt.coeffs_to_array(pywt.wavedec2(CAMERA, "db2", "periodization", 3))[0]
-    assert_allclose(
-        WaveletTransform(WaveletTree(CAMERA.shape, "db2", 3)).analyse(CAMERA), expected.ravel(), atol=1e-9
-    )
+    assert_allclose(WaveletTransform(WaveletTree(CAMERA.shape, "db2", 3)).analyse(CAMERA), expected.ravel(), atol=1e-9)
 
 
 # Basis pursuit gives 24.6 dB on the first.
-@pytest.mark.parametrize(
-    ("image", "floor"), [(CAMERA, 31), (CAMERA[:101, :77], 29), (COLOUR, 32), (VOLUME, 24)]
-)
+@pytest.mark.parametrize(("image", "floor"), [(CAMERA, 31), (CAMERA[:101, :77], 29), (COLOUR, 32), (VOLUME, 24)])
 def test_reconstruct_from_random_samples(image, floor):
     A = imaging.random_sampling(image.shape, int(0.3 * image.size))
     assert psnr(image, imaging.reconstruct(A, A @ image.ravel(), image.shape)) > floor

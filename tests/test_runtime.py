@@ -39,9 +39,7 @@ def test_long_work_shows_progress_at_a_terminal_and_answers_ctrl_c():
     sparsuit.omp(np.eye(2), [1, 0])
     reader, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
-    with python(
-        ENDLESS, stderr=terminal, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as child:
+    with python(ENDLESS, stderr=terminal, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as child:
         os.close(terminal)
         try:
             assert child.stdout.readline() == "ready\n"
@@ -62,23 +60,14 @@ def test_editing_a_callee_recompiles_its_callers(tmp_path):
     package = tmp_path / "demo"
     package.mkdir()
     header = "from sparsuit._runtime.jit import inline, kernel\n"
-    (package / "caller.py").write_text(
-        header + "from demo.callee import value\n@kernel\ndef run(): return value()"
-    )
+    (package / "caller.py").write_text(header + "from demo.callee import value\n@kernel\ndef run(): return value()")
     for value in 1, 22:
         (package / "callee.py").write_text(header + f"@inline\ndef value(): return {value}")
-        assert (
-            python("from demo.caller import run; print(run())", cwd=tmp_path).communicate()[0] == f"{value}\n"
-        )
+        assert python("from demo.caller import run; print(run())", cwd=tmp_path).communicate()[0] == f"{value}\n"
 
 
 def test_kernels_work_with_nowhere_to_cache(tmp_path):
     (tmp_path / "__pycache__").touch()
-    (tmp_path / "lone.py").write_text(
-        "from sparsuit._runtime.jit import kernel\n@kernel\ndef run(): return 3"
-    )
+    (tmp_path / "lone.py").write_text("from sparsuit._runtime.jit import kernel\n@kernel\ndef run(): return 3")
     blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "__pycache__"))
-    assert (
-        python("import lone; print(lone.run())", cwd=tmp_path, env=os.environ | blocked).communicate()[0]
-        == "3\n"
-    )
+    assert python("import lone; print(lone.run())", cwd=tmp_path, env=os.environ | blocked).communicate()[0] == "3\n"

@@ -3,8 +3,21 @@ from .pursuit.result import SparseFit as SparseFit
 
 __version__: str
 from . import datasets as datasets
+from . import diagnostics as diagnostics
+from . import imaging as imaging
+from . import io as io
+from . import metrics as metrics
+from . import plot as plot
+from .clustering.graphs import Affinity as Affinity
+from .estimators.clustering import SubspaceClustering as SubspaceClustering
+from .estimators.coder import OMPCoder as OMPCoder
+from .estimators.selection import StructuredClassifier as StructuredClassifier
+from .estimators.selection import StructuredRegressor as StructuredRegressor
+from .pursuit.self_express import self_express as self_express
 from .pursuit.struct_omp import StructuredFit as StructuredFit
 from .pursuit.struct_omp import struct_omp as struct_omp
+from .recovery.recover import Recovery as Recovery
+from .recovery.recover import recover as recover
 from .structures.base import Structure as Structure
 from .structures.blocks import Blocks as Blocks
 from .structures.blocks import Groups as Groups
@@ -15,16 +28,3 @@ from .structures.random_field import RandomField as RandomField
 from .structures.trees import Tree as Tree
 from .structures.trees import WaveletTree as WaveletTree
 from .structures.unstructured import Unstructured as Unstructured
-from . import metrics as metrics
-from .pursuit.self_express import self_express as self_express
-from .clustering.graphs import Affinity as Affinity
-from .estimators.clustering import SubspaceClustering as SubspaceClustering
-from .estimators.coder import OMPCoder as OMPCoder
-from . import imaging as imaging
-from .recovery.recover import Recovery as Recovery
-from .recovery.recover import recover as recover
-from .estimators.selection import StructuredClassifier as StructuredClassifier
-from .estimators.selection import StructuredRegressor as StructuredRegressor
-from . import diagnostics as diagnostics
-from . import io as io
-from . import plot as plot

@@ -74,9 +74,7 @@ def test_more_clusters_than_distinct_points(fit):
 
 def test_the_same_seed_gives_the_same_labels_on_any_number_of_threads(fit):
     X, _ = union_of_subspaces(5, 4, 10, 80, noise=0.5)
-    assert_array_equal(
-        fit(5, X, random_state=3, n_jobs=1).labels_, fit(5, X, random_state=3, n_jobs=3).labels_
-    )
+    assert_array_equal(fit(5, X, random_state=3, n_jobs=1).labels_, fit(5, X, random_state=3, n_jobs=3).labels_)
 
 
 @pytest.mark.parametrize(

@@ -56,14 +56,9 @@ def test_the_subspaces_are_recovered(noise, offset):
     distances = model.transform(X)
     for cluster, (basis, centre) in enumerate(zip(model.bases_, model.offsets_, strict=True)):
         members = clean[labels == cluster]
-        assert (
-            linalg.subspace_angles(basis, linalg.orth((members - members[0]).T, 1e-9)).max()
-            < 1e-6 + 2 * noise
-        )
+        assert linalg.subspace_angles(basis, linalg.orth((members - members[0]).T, 1e-9)).max() < 1e-6 + 2 * noise
         assert_allclose(
-            distances[:, cluster],
-            np.linalg.norm((X - centre) @ linalg.null_space(basis.T), axis=1),
-            atol=1e-6,
+            distances[:, cluster], np.linalg.norm((X - centre) @ linalg.null_space(basis.T), axis=1), atol=1e-6
         )
 
 

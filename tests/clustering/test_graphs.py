@@ -46,10 +46,7 @@ def test_stray_pairs_do_not_take_the_clusters(rng, laplacian, bridge):
 
 def test_a_precomputed_graph_gives_its_number_of_clusters(rng):
     graph, labels = communities(rng, [40, 90, 60, 5])
-    assert (
-        clustering_accuracy(labels, SubspaceClustering(affinity="precomputed").fit_predict(graph.toarray()))
-        == 1
-    )
+    assert clustering_accuracy(labels, SubspaceClustering(affinity="precomputed").fit_predict(graph.toarray())) == 1
 
 
 def test_the_papers_graph_is_the_symmetric_sum_of_the_codes():

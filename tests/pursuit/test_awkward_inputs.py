@@ -13,33 +13,18 @@ I3 = np.eye(3)
         pytest.param([[1, 8], [0, 6]], [1, 0], {"n_nonzero": 1}, [1, 0], "exact_fit", id="long column"),
         pytest.param(2 * I3, [2, 0, 0], {}, [1, 0, 0], "exact_fit", id="caller's units"),
         pytest.param(I3, [1, 0, 0], {"n_nonzero": 2}, [1, 0, 0], "exact_fit", id="early fit"),
-        pytest.param(
-            I3[:, :2], [1, 2, 3], {"n_nonzero": 10**30}, [1, 2], "least_squares", id="more than columns"
-        ),
-        pytest.param(
-            [[1, 2], [0, 0]], [1, 1], {"n_nonzero": 2}, [1, 0], "least_squares", id="more than rank"
-        ),
+        pytest.param(I3[:, :2], [1, 2, 3], {"n_nonzero": 10**30}, [1, 2], "least_squares", id="more than columns"),
+        pytest.param([[1, 2], [0, 0]], [1, 1], {"n_nonzero": 2}, [1, 0], "least_squares", id="more than rank"),
         pytest.param(I3, [0, 0, 0], {"n_nonzero": 2}, [0, 0, 0], "exact_fit", id="zero signal"),
         pytest.param(I3, [3, 0.5, 0], {"max_residual": 0.3}, [3, 0.5, 0], "exact_fit", id="norm, not square"),
         pytest.param(I3, [0.1, 0, 0], {"max_residual": 0.3}, [0, 0, 0], "max_residual", id="already within"),
-        pytest.param(
-            I3, [3, 2, 1], {"n_nonzero": 1, "max_residual": 1e-6}, [3, 0, 0], "n_nonzero", id="first rule"
-        ),
+        pytest.param(I3, [3, 2, 1], {"n_nonzero": 1, "max_residual": 1e-6}, [3, 0, 0], "n_nonzero", id="first rule"),
         pytest.param(I3, [1, 1, 1], {"n_nonzero": 1}, [1, 0, 0], "n_nonzero", id="tie"),
+        pytest.param(I3, [-3, 2, 0], {"n_nonzero": 1, "positive": True}, [0, 2, 0], "n_nonzero", id="positive"),
         pytest.param(
-            I3, [-3, 2, 0], {"n_nonzero": 1, "positive": True}, [0, 2, 0], "n_nonzero", id="positive"
+            [[0.6], [0.8]], [0.6, np.nan], {"n_nonzero": 1, "observed": [True, False]}, [1], "exact_fit", id="mask"
         ),
-        pytest.param(
-            [[0.6], [0.8]],
-            [0.6, np.nan],
-            {"n_nonzero": 1, "observed": [True, False]},
-            [1],
-            "exact_fit",
-            id="mask",
-        ),
-        pytest.param(
-            [[0.6], [0.8]], [0.6, np.nan], {"observed": [False, False]}, [0], "exact_fit", id="none observed"
-        ),
+        pytest.param([[0.6], [0.8]], [0.6, np.nan], {"observed": [False, False]}, [0], "exact_fit", id="none observed"),
         pytest.param(0 * I3, [1, 2, 3], {"n_nonzero": 2}, [0, 0, 0], "least_squares", id="zero matrix"),
     ],
 )
@@ -55,9 +40,7 @@ def test_a_zero_signal_leaves_the_batch_and_its_paths_alone(rng):
     fit = omp(A, y, 4, path=True)
     assert not fit.path[:, 1].any()
     for signal in (0, 2):
-        assert_allclose(
-            fit.path[:, signal], np.column_stack([omp(A, y[:, signal], k).coef for k in range(1, 5)])
-        )
+        assert_allclose(fit.path[:, signal], np.column_stack([omp(A, y[:, signal], k).coef for k in range(1, 5)]))
 
 
 def test_one_shared_atom_serves_both_signals():

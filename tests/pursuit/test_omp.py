@@ -34,9 +34,7 @@ def draw(rng, *shape, is_complex=False):
 class TestEveryForm:
     @pytest.mark.parametrize("rule", ["omp", "ols"])
     @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-    @pytest.mark.parametrize(
-        ("complex_A", "complex_y"), [(False, False), (False, True), (True, True), (True, False)]
-    )
+    @pytest.mark.parametrize(("complex_A", "complex_y"), [(False, False), (False, True), (True, True), (True, False)])
     @pytest.mark.parametrize("shared", [False, True])
     def test_matches_the_oracle(self, rng, rule, container, complex_A, complex_y, shared):
         A, y = (
@@ -45,9 +43,7 @@ class TestEveryForm:
         )
         fit = omp(container(A), y, 6, rule=rule, shared_support=shared)
         parts = [y] if shared else y.T
-        assert_allclose(
-            fit.coef, np.column_stack([oracles.omp(A, part, 6, rule=rule) for part in parts]), atol=1e-10
-        )
+        assert_allclose(fit.coef, np.column_stack([oracles.omp(A, part, 6, rule=rule) for part in parts]), atol=1e-10)
         assert_allclose(fit.residual_norm, np.linalg.norm(y - A @ fit.coef, axis=0))
 
     @pytest.mark.parametrize("rule", ["omp", "ols"])
@@ -104,9 +100,7 @@ class TestEveryForm:
     def test_self_expression(self, rng, container, rule, ridge, count):
         X = draw(rng, 25, 6) * rng.uniform(0.1, 9, (25, 1))
         expected = [oracles.omp(X.T, x, count, rule=rule, ridge=ridge, barred=[i]) for i, x in enumerate(X)]
-        assert_allclose(
-            self_express(container(X), count, rule=rule, ridge=ridge).toarray(), expected, atol=1e-10
-        )
+        assert_allclose(self_express(container(X), count, rule=rule, ridge=ridge).toarray(), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("rule", ["omp", "ols"])

@@ -13,12 +13,7 @@ I3 = np.eye(3)
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        name
-        for name in structures(16)
-        if name not in ("overlapping groups", "groups and singletons", "blocks")
-    ],
+    "name", [name for name in structures(16) if name not in ("overlapping groups", "groups and singletons", "blocks")]
 )
 @pytest.mark.parametrize("gain", ["cheap", "projected"])
 def test_matches_the_papers_algorithm(name, gain, rng):
@@ -40,10 +35,7 @@ def test_complex_data_and_the_papers_blocks(gain, rng):
 
 def test_singleton_blocks_give_omp(rng):
     A, y = rng.standard_normal((200, 256)), rng.standard_normal((200, 2))
-    fit, plain = (
-        ss.struct_omp(A, y, ss.Unstructured(256), budget=1495, path=True),
-        ss.omp(A, y, 150, path=True),
-    )
+    fit, plain = (ss.struct_omp(A, y, ss.Unstructured(256), budget=1495, path=True), ss.omp(A, y, 150, path=True))
     assert_allclose(fit.path, plain.path, atol=1e-9)
     assert_array_equal(fit.order, plain.order)
 

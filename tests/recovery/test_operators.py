@@ -45,9 +45,7 @@ def test_a_real_unknown_gets_two_measurements_from_each(solve, wrap, x, rng):
 def test_uneven_columns(solve, is_given, x, rng):
     units = 10 ** rng.uniform(-2, 2, 512)
     A = rng.standard_normal((220, 512)) * units
-    fit = solve(
-        aslinearoperator(A), A @ (x / units), column_norms=np.linalg.norm(A, axis=0) if is_given else None
-    )
+    fit = solve(aslinearoperator(A), A @ (x / units), column_norms=np.linalg.norm(A, axis=0) if is_given else None)
     assert_allclose(fit.coef * units, x, atol=1e-3)
 
 
@@ -55,9 +53,7 @@ def test_uneven_columns(solve, is_given, x, rng):
 def test_one_matrix_for_each_channel(solve, wrap, x, rng):
     A, x = rng.standard_normal((3, 110, 512)), x[:, None] * rng.uniform(1, 2, (512, 3))
     assert_allclose(
-        solve([wrap(each) for each in A], np.einsum("cij,jc->ic", A, x), shared_support=True).coef,
-        x,
-        atol=1e-3,
+        solve([wrap(each) for each in A], np.einsum("cij,jc->ic", A, x), shared_support=True).coef, x, atol=1e-3
     )
 
 
@@ -81,7 +77,5 @@ def test_thousands_of_features_take_fewer_products_than_columns(solver, rng):
     image[20:50, 30:60], image[90:110, 70:100] = rng.uniform(1, 2, (30, 30)), rng.uniform(1, 2, (20, 30))
     fast, calls = imaging.random_sampling(image.shape, 9000), []
     counted = LinearOperator(fast.shape, lambda x: calls.append(1) or fast @ x, fast.rmatvec, dtype=float)
-    assert (
-        relative_error(image.ravel(), solver(counted, fast @ image.ravel(), ss.Grid(image.shape)).coef) < 1e-3
-    )
+    assert relative_error(image.ravel(), solver(counted, fast @ image.ravel(), ss.Grid(image.shape)).coef) < 1e-3
     assert len(calls) < 2500

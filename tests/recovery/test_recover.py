@@ -84,10 +84,7 @@ def test_never_much_worse_than_the_pursuits(kind, is_scattered, step, rng, monke
         x = (rng.permutation(x) if is_scattered else x) * rng.uniform(0.5, 2, 512)
         y = A @ x + 0.03 * np.std(A @ x) * rng.standard_normal(160)
         errors.append(
-            [
-                relative_error(x, fit.coef)
-                for fit in (ss.recover(A, y, LINE), ss.struct_omp(A, y, LINE), ss.omp(A, y))
-            ]
+            [relative_error(x, fit.coef) for fit in (ss.recover(A, y, LINE), ss.struct_omp(A, y, LINE), ss.omp(A, y))]
         )
     ours, *pursuits = np.mean(errors, axis=0)
     assert ours <= 1.1 * min(pursuits)
@@ -111,9 +108,7 @@ def test_channels_share_a_support(matrices, rng):
         A, x = A + 1j * rng.standard_normal(A.shape), x * np.exp(1j * rng.uniform(0, 7, (512, 1)))
     y = np.einsum("cij,jc->ic", A, x) if matrices == "one each" else A[0] @ x
     assert (
-        relative_error(
-            x, ss.recover(list(A) if matrices == "one each" else A[0], y, LINE, shared_support=True).coef
-        )
+        relative_error(x, ss.recover(list(A) if matrices == "one each" else A[0], y, LINE, shared_support=True).coef)
         < 1e-3
     )
 

@@ -79,23 +79,17 @@ def test_containers_and_units_change_nothing(table, container):
     X, y = table
     given = container(X)
     assert_allclose(
-        StructuredRegressor().fit(given, y).predict(given),
-        StructuredRegressor().fit(X, y).predict(X),
-        atol=1e-6,
+        StructuredRegressor().fit(given, y).predict(given), StructuredRegressor().fit(X, y).predict(X), atol=1e-6
     )
 
 
 def test_coefficients_are_those_of_scikit_learn_at_the_chosen_ridge(table):
     X, y = StandardScaler().fit_transform(table[0]), table[1]
     model = StructuredRegressor().fit(X, y)
-    assert_allclose(
-        model.coef_[model.get_support()], Ridge(model.ridge_).fit(model.transform(X), y).coef_, atol=1e-6
-    )
+    assert_allclose(model.coef_[model.get_support()], Ridge(model.ridge_).fit(model.transform(X), y).coef_, atol=1e-6)
     for classes, halving in [(y > 0, 1), (np.digitize(y, [-1.5, 1.5]), 0.5)]:
         model = StructuredClassifier().fit(X, classes)
-        peer = LogisticRegression(C=halving / model.ridge_, tol=1e-10, max_iter=999).fit(
-            model.transform(X), classes
-        )
+        peer = LogisticRegression(C=halving / model.ridge_, tol=1e-10, max_iter=999).fit(model.transform(X), classes)
         assert_allclose(model.predict_proba(X), peer.predict_proba(model.transform(X)), atol=1e-3)
 
 
@@ -118,9 +112,7 @@ def test_columns_in_another_order(table):
 def test_class_labels_do_not_matter_and_separable_classes_stay_finite(table):
     X = table[0]
     is_high = (X["g5"] > X["g5"].median()).to_numpy()
-    models = [
-        StructuredClassifier().fit(X, np.where(is_high, *pair)) for pair in [(1, 0), (1, -1), ("yes", "no")]
-    ]
+    models = [StructuredClassifier().fit(X, np.where(is_high, *pair)) for pair in [(1, 0), (1, -1), ("yes", "no")]]
     assert all(np.array_equal(model.coef_, models[0].coef_) for model in models)
     assert np.abs(models[0].coef_ * X.std().to_numpy()).max() < 50
     assert (
@@ -155,9 +147,7 @@ def test_balanced_class_weights_move_the_intercept(table):
     plain, balanced = (
         StructuredClassifier(class_weight=each, n_blocks=0).fit(X, is_rare) for each in (None, "balanced")
     )
-    assert (plain.predict_proba(X)[0, 1], balanced.predict_proba(X)[0, 1]) == pytest.approx(
-        (is_rare.mean(), 0.5)
-    )
+    assert (plain.predict_proba(X)[0, 1], balanced.predict_proba(X)[0, 1]) == pytest.approx((is_rare.mean(), 0.5))
 
 
 def test_outputs_share_a_support_whatever_their_units(rng):
@@ -186,10 +176,7 @@ def test_a_group_larger_than_the_sample_is_shrunk(rng):
 def test_pure_noise_selects_nothing(rng):
     assert (
         sum(
-            StructuredRegressor()
-            .fit(rng.standard_normal((60, 200)), rng.standard_normal(60))
-            .get_support()
-            .any()
+            StructuredRegressor().fit(rng.standard_normal((60, 200)), rng.standard_normal(60)).get_support().any()
             for _ in range(50)
         )
         <= 5
@@ -204,9 +191,7 @@ def test_frequencies_tell_firm_choices_from_chance(table):
 
 def test_splitters_pipelines_grid_search_and_pickles(table):
     X, y = table
-    assert (
-        StructuredRegressor(cv=GroupKFold(3)).fit(X, y, groups=np.arange(120) // 10).cv_scores_.shape[0] == 3
-    )
+    assert StructuredRegressor(cv=GroupKFold(3)).fit(X, y, groups=np.arange(120) // 10).cv_scores_.shape[0] == 3
     pipeline = make_pipeline(StructuredRegressor(PATHWAYS), LinearRegression())
     search = GridSearchCV(pipeline, {"structuredregressor__n_blocks": [1, 2]}, n_jobs=2, cv=2).fit(X, y)
     assert search.best_params_ == {"structuredregressor__n_blocks": 2}

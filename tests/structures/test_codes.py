@@ -62,17 +62,13 @@ def test_the_cheapest_cover_is_found_where_greed_fails():
     assert blocks.complexity([0, 5]) == pytest.approx(3 + 1 + log2(6))
 
 
-@pytest.mark.parametrize(
-    "name", [name for name, each in structures(16).items() if not isinstance(each, Blocks)]
-)
+@pytest.mark.parametrize("name", [name for name, each in structures(16).items() if not isinstance(each, Blocks)])
 @pytest.mark.parametrize("own_blocks", [True, False])
 def test_updated_prices_are_those_computed_afresh(name, own_blocks, rng):
     structure = structures(16)[name]
     ledger = structure.ledger(None if own_blocks else [rng.choice(16, 3) for _ in range(20)])
     while np.isfinite(ledger.prices).any():
-        ledger.add(
-            rng.choice(np.flatnonzero(ledger.prices <= np.median(ledger.prices[ledger.prices < np.inf])))
-        )
+        ledger.add(rng.choice(np.flatnonzero(ledger.prices <= np.median(ledger.prices[ledger.prices < np.inf]))))
         support = np.flatnonzero(ledger.covered)
         unions = [np.union1d(support, ledger.members(block)) for block in range(len(ledger.prices))]
         totals = [structure.complexity(union) if len(union) > len(support) else np.inf for union in unions]
@@ -94,14 +90,7 @@ def test_every_way_to_give_a_graph():
     edges = [(0, 1), (2, 1), (3, 3), (3, 0), (0, 1)]
     matrix = sparse.coo_array((np.full(5, -0.5), np.transpose(edges)), (4, 4))
     expected = nx.to_numpy_array(nx.Graph([(0, 1), (1, 2), (0, 3)]), range(4))
-    for given in (
-        edges,
-        np.array(edges),
-        pd.DataFrame(edges),
-        matrix,
-        matrix.toarray(),
-        nx.MultiDiGraph(edges[::-1]),
-    ):
+    for given in (edges, np.array(edges), pd.DataFrame(edges), matrix, matrix.toarray(), nx.MultiDiGraph(edges[::-1])):
         assert_array_equal(ss.Graph(given).adjacency.toarray(), expected)
     assert (ss.Graph(nx.grid_2d_graph(3, 4)).adjacency != ss.Grid((3, 4)).adjacency).nnz == 0
     assert ss.Graph(edges).bind(9).adjacency.shape == (9, 9)

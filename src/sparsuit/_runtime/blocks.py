@@ -80,12 +80,7 @@ def run_each(
     """`[work(item) for item in items]`, on threads."""
     seconds = np.inf if len(items) > 1 and (progress or thread_count(n_jobs) > 1) else 0.0
     return run_blocks(
-        lambda block, _: work(items[block.start]),
-        len(items),
-        1,
-        n_jobs=n_jobs,
-        progress=progress,
-        seconds_each=seconds,
+        lambda block, _: work(items[block.start]), len(items), 1, n_jobs=n_jobs, progress=progress, seconds_each=seconds
     )
 
 
@@ -93,17 +88,13 @@ def run_stepwise(
     work: Callable[[slice, Array], Result], n_items: int, *, n_jobs: int | None, progress: bool
 ) -> list[Result]:
     """`run_blocks`, one item a block, for work that returns to Python often. One item then needs no thread."""
-    return run_blocks(
-        work, n_items, 1, n_jobs=n_jobs, progress=progress, seconds_each=0.0 if n_items == 1 else np.inf
-    )
+    return run_blocks(work, n_items, 1, n_jobs=n_jobs, progress=progress, seconds_each=0.0 if n_items == 1 else np.inf)
 
 
 def map_rows(work: Callable[[slice], Array], n_rows: int, row_size: int, *, n_jobs: int | None) -> Array:
     """Stack `work(rows)` over blocks of rows, each of which has about `row_size` numbers."""
     size = max(_BLOCK_BYTES // (32 * row_size), 256)
-    return np.concatenate(
-        run_each(work, [slice(at, at + size) for at in range(0, n_rows, size)], n_jobs=n_jobs)
-    )
+    return np.concatenate(run_each(work, [slice(at, at + size) for at in range(0, n_rows, size)], n_jobs=n_jobs))
 
 
 @contextlib.contextmanager

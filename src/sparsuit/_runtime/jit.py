@@ -32,8 +32,7 @@ def _pipeline(*attributes: str) -> type:
         def define_pipelines(self) -> list[Any]:
             manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
             manager.passes = [
-                (Lowering if step is typed_passes.NativeLowering else step, name)
-                for step, name in manager.passes
+                (Lowering if step is typed_passes.NativeLowering else step, name) for step, name in manager.passes
             ]
             manager.finalize()
             return [manager]
@@ -46,11 +45,7 @@ def _pipeline(*attributes: str) -> type:
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
 _INTERNAL = _OPTIONS | {"forceinline": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # Short loops, and loops over lanes, gain nothing when LLVM unrolls them, and compile far slower.
-_AS_WRITTEN, _APART_AS_WRITTEN, _APART = (
-    _pipeline("optsize"),
-    _pipeline("optsize", "noinline"),
-    _pipeline("noinline"),
-)
+_AS_WRITTEN, _APART_AS_WRITTEN, _APART = (_pipeline("optsize"), _pipeline("optsize", "noinline"), _pipeline("noinline"))
 INLINE_OPTIONS = _INTERNAL | {"forceinline": True, "pipeline_class": _AS_WRITTEN}
 
 

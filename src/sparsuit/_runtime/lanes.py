@@ -157,18 +157,14 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
 def repeat(_: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, in the precision of the array `like`."""
     lanes = Lanes(like.dtype)
-    return lanes(like, value), lambda context, builder, _, given: _spread(
-        context, builder, given[1], value, lanes
-    )
+    return lanes(like, value), lambda context, builder, _, given: _spread(context, builder, given[1], value, lanes)
 
 
 @intrinsic
 def lane_numbers(_: Any, like: Any) -> Any:
     """0, 1, 2 and so on, in the precision of the array `like`."""
     lanes = Lanes(like.dtype)
-    return lanes(like), lambda context, *_: ir.Constant(
-        context.get_value_type(lanes), list(range(lanes.count))
-    )
+    return lanes(like), lambda context, *_: ir.Constant(context.get_value_type(lanes), list(range(lanes.count)))
 
 
 @intrinsic

@@ -57,10 +57,7 @@ class Operator:
     def scaled(self, factors: Array | float) -> "Operator":
         """With each column multiplied by its factor."""
         return Operator(
-            lambda x: self.forward(x * factors),
-            lambda y: self.adjoint(y) * factors,
-            self.shape,
-            self.is_complex,
+            lambda x: self.forward(x * factors), lambda y: self.adjoint(y) * factors, self.shape, self.is_complex
         )
 
     def probe(self, length: int, rng: np.random.Generator) -> Array:
@@ -109,9 +106,7 @@ class Operator:
         return np.where(seen, typical * (norms / typical) ** kept, 0)
 
 
-def conjugate_gradients(
-    apply: Callable[[Array], Array], target: Array, *, tolerance: float, max_steps: int
-) -> Array:
+def conjugate_gradients(apply: Callable[[Array], Array], target: Array, *, tolerance: float, max_steps: int) -> Array:
     """Solve `apply(x) = target` for a positive semidefinite map, as far as the steps allow."""
     from scipy.sparse.linalg import LinearOperator, cg
 

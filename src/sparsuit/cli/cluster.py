@@ -11,13 +11,9 @@ from sparsuit.cli.run import Run, command, header_option, names_or_numbers, take
 @click.argument("data")
 @click.option("--clusters", type=click.IntRange(1), help="How many; by default it is found.")
 @click.option(
-    "--labels",
-    metavar="COLUMN",
-    help='Known labels to score against: a column, an array in DATA, a file, or "folder".',
+    "--labels", metavar="COLUMN", help='Known labels to score against: a column, an array in DATA, a file, or "folder".'
 )
-@click.option(
-    "--predict", metavar="FILE", help="Label the points of this file instead, by the clusters of DATA."
-)
+@click.option("--predict", metavar="FILE", help="Label the points of this file instead, by the clusters of DATA.")
 @click.option("--scores", is_flag=True, help="Add each point's confidence and outlier score.")
 @click.option("--reject-outliers", is_flag=True, help="Label outliers -1.")
 @click.option("--seed", default=0, show_default=True)
@@ -48,12 +44,13 @@ def cluster(
     if labels is not None:
         known, table = take_column(table, data, labels)
     new = None if predict is None else _aligned(run.read(predict, **reading), table, predict)
-    model = SubspaceClustering(
-        clusters, reject_outliers=reject_outliers, random_state=seed, n_jobs=run.n_jobs
-    ).fit(run.numbers(table))
+    model = SubspaceClustering(clusters, reject_outliers=reject_outliers, random_state=seed, n_jobs=run.n_jobs).fit(
+        run.numbers(table)
+    )
     found, dimensions, graph = model.labels_, model.dimensions_, model.affinity_[0]
     run.say(
-        f"{'Made' if clusters else 'Found'} {model.n_clusters_} clusters, on {'affine' if model.affine_ else 'linear'} subspaces of dimension "
+        f"{'Made' if clusters else 'Found'} {model.n_clusters_} clusters, on "
+        f"{'affine' if model.affine_ else 'linear'} subspaces of dimension "
         f"{dimensions.min()} to {dimensions.max()}, from the {graph.kind} graph with {graph.n_nonzero} links a point.",
         n_clusters=model.n_clusters_,
         dimensions=dimensions,
@@ -90,9 +87,7 @@ def _aligned(new: Any, old: Any, source: str) -> Any:
     from dataclasses import replace
 
     if new.image_shape and old.image_shape and new.image_shape != old.image_shape:
-        raise ValueError(
-            f"the images of {source} are {new.image_shape}, but those clustered are {old.image_shape}"
-        )
+        raise ValueError(f"the images of {source} are {new.image_shape}, but those clustered are {old.image_shape}")
     if not (new.column_names and old.column_names) or new.column_names == old.column_names:
         return new
     if missing := [name for name in old.column_names if name not in new.column_names]:

@@ -91,9 +91,7 @@ def _recover() -> tuple[Any, list[Any], tuple[Any, ...]]:
     y = A @ truth.ravel()
     classic = omp(basis.under(A), y, len(y) // 5, progress=False).coef
     images = [basis.synthesise(classic)[..., 0], imaging.reconstruct(A, y, truth.shape)]
-    theirs, ours = (
-        round(float(20 * np.log10(255 / np.sqrt(np.mean((image - truth) ** 2)))), 1) for image in images
-    )
+    theirs, ours = (round(float(20 * np.log10(255 / np.sqrt(np.mean((image - truth) ** 2)))), 1) for image in images)
     return (
         truth,
         images,
@@ -113,9 +111,7 @@ def _cluster() -> tuple[Any, Any, tuple[Any, ...]]:
     from sparsuit import SubspaceClustering, metrics
 
     X, y = load_digits(return_X_y=True)
-    found = [
-        SubspaceClustering(10, progress=False, **options).fit_predict(X)
-        for options in ({}, {"affinity": "omp", "refine": False})
-    ]
+    models = SubspaceClustering(10), SubspaceClustering(10, affinity="omp", refine=False)
+    found = [model.fit_predict(X) for model in models]
     ours, theirs = (round(100 * metrics.clustering_accuracy(y, labels), 1) for labels in found)
     return X, found[0], (f"Cluster {len(X):,} handwritten digits", "accuracy in %", ours, theirs, "SSC-OMP")

@@ -11,9 +11,7 @@ from sparsuit.cli.run import PATH, Run, command
 
 @command
 @click.argument("image", type=PATH)
-@click.option(
-    "--noise", type=click.FloatRange(0), help="Its standard deviation, in grey levels; by default estimated."
-)
+@click.option("--noise", type=click.FloatRange(0), help="Its standard deviation, in grey levels; by default estimated.")
 def denoise(run: Run, image: Path, noise: float | None) -> None:
     """Remove white noise from an image. Without --out, it writes IMAGE-denoised beside it.
 
@@ -60,9 +58,7 @@ def inpaint(run: Run, image: Path, mask: Path | None) -> None:
         if observed.shape[:2] != pixels.shape[:2]:
             raise ValueError(f"{mask} is {observed.shape}, but {image} is {pixels.shape[:2]}")
         if observed.all():
-            raise ValueError(
-                "no pixel is marked as missing; give --mask, with white where pixels are to be filled"
-            )
+            raise ValueError("no pixel is marked as missing; give --mask, with white where pixels are to be filled")
         run.say(f"Filling {1 - observed.mean():.1%} of the pixels.", missing=1 - observed.mean())
         return imaging.inpaint(pixels, observed=observed, n_jobs=run.n_jobs)
 
@@ -70,13 +66,7 @@ def inpaint(run: Run, image: Path, mask: Path | None) -> None:
 
 
 def _edit(
-    run: Run,
-    image: Path,
-    mask: Path | None,
-    ending: str,
-    change: Callable[[Any, Any], Any],
-    *,
-    keeps_opacity: bool,
+    run: Run, image: Path, mask: Path | None, ending: str, change: Callable[[Any, Any], Any], *, keeps_opacity: bool
 ) -> None:
     import numpy as np
 
@@ -87,10 +77,7 @@ def _edit(
         raise ValueError(f"{default} exists already; name the result with --out")
     run.out = run.out or default
     run.check(image, mask, suffixes=(*IMAGE_SUFFIXES, ".npy"))
-    pixels, opacity = (
-        np.load(image, allow_pickle=False) if image.suffix == ".npy" else io.read_image(image),
-        None,
-    )
+    pixels, opacity = (np.load(image, allow_pickle=False) if image.suffix == ".npy" else io.read_image(image), None)
     run.say(f"Read {image}: {' x '.join(map(str, pixels.shape))}, {pixels.dtype}.")
     if image.suffix != ".npy" and pixels.shape[2:] in ((2,), (4,)):
         pixels, opacity = (
@@ -99,9 +86,7 @@ def _edit(
         )
     result = change(pixels, opacity)
     io.write_image(
-        run.out,
-        np.dstack([result, opacity]) if keeps_opacity and opacity is not None else result,
-        pixels.dtype,
+        run.out, np.dstack([result, opacity]) if keeps_opacity and opacity is not None else result, pixels.dtype
     )
     run.say(f"Wrote {run.out}.", out=str(run.out))
 

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,9 +36,7 @@ class Run:
         if self.out:
             check_destination(self.out, suffixes or TABLE_SUFFIXES, inputs)
         if self.plot:
-            check_destination(
-                self.plot, (".png", ".pdf", ".svg", ".jpg"), inputs + ([self.out] if self.out else [])
-            )
+            check_destination(self.plot, (".png", ".pdf", ".svg", ".jpg"), inputs + ([self.out] if self.out else []))
 
     def say(self, line: str, **facts: Any) -> None:
         """A line of the summary, and the same for `--json`."""
@@ -51,8 +48,7 @@ class Run:
 
         table = read_table(source, **options)
         self.say(
-            "; ".join([f"Read {source}: {table.values.shape[0]:,} x {table.values.shape[1]:,}", *table.notes])
-            + "."
+            "; ".join([f"Read {source}: {table.values.shape[0]:,} x {table.values.shape[1]:,}", *table.notes]) + "."
         )
         return table
 
@@ -60,26 +56,24 @@ class Run:
         """The table's values, saying which columns are not among them."""
         if table.text:
             self.say(f"Left out as text: {', '.join(table.text)}.", left_out=list(table.text))
+        if table.values.shape[1] == 0:
+            raise ValueError("the table has no column of numbers")
         return table.values
 
     def finish(
-        self,
-        columns: Mapping[str, Any],
-        draw: Callable[[Any], object],
-        matrix: Callable[[], Any] | None = None,
+        self, columns: Mapping[str, Any], draw: Callable[[Any], object], matrix: Callable[[], Any] | None = None
     ) -> None:
         """Write the result. `matrix` gives it as one array, for a `.npy` file."""
         from sparsuit.io.write import write_csv, write_table
 
         if self.out:
-            write_table(
-                self.out, columns, matrix=matrix() if matrix and self.out.suffix.lower() == ".npy" else None
-            )
+            write_table(self.out, columns, matrix=matrix() if matrix and self.out.suffix.lower() == ".npy" else None)
             self.say(f"Wrote {self.out}.")
         elif self.as_json:
             self.facts["result"] = columns
         else:
-            write_csv(sys.stdout, columns)
+            with click.open_file("-", "w", encoding="utf-8") as stdout:
+                write_csv(stdout, columns)
         self.close(draw)
 
     def close(self, draw: Callable[[Any], object]) -> None:
@@ -96,9 +90,7 @@ class Run:
             click.echo(
                 json.dumps(
                     self.facts,
-                    default=lambda value: (
-                        [value.real, value.imag] if isinstance(value, complex) else value.tolist()
-                    ),
+                    default=lambda value: [value.real, value.imag] if isinstance(value, complex) else value.tolist(),
                 )
             )
 
@@ -121,13 +113,9 @@ def command(work: Callable[..., None]) -> click.Command:
     made = click.command()(guarded)
     made.params += [
         click.Option(["--out"], type=PATH, metavar="FILE", help="Where to write the result."),
+        click.Option(["--plot"], type=PATH, metavar="FILE", help="Draw it to a .png, .pdf, .svg or .jpg file."),
         click.Option(
-            ["--plot"], type=PATH, metavar="FILE", help="Draw it to a .png, .pdf, .svg or .jpg file."
-        ),
-        click.Option(
-            ["--json", "as_json"],
-            is_flag=True,
-            help="Print the summary as JSON, with the result unless --out has it.",
+            ["--json", "as_json"], is_flag=True, help="Print the summary as JSON, with the result unless --out has it."
         ),
         click.Option(["--jobs"], type=int, help="Threads; by default every core."),
     ]
@@ -147,7 +135,8 @@ def _single_column(source: str, table: "Table", n_rows: int) -> Any:
     )
     if len(columns) != 1 or len(columns[0]) != n_rows:
         raise ValueError(
-            f"{source} must have one column of {n_rows} values, but is {table.values.shape[0]} x {table.values.shape[1] + len(table.text)}"
+            f"{source} must have one column of {n_rows} values, but is {table.values.shape[0]} x "
+            f"{table.values.shape[1] + len(table.text)}"
         )
     return columns[0]
 
@@ -158,9 +147,7 @@ def take_column(table: "Table", source: str, column: str) -> tuple[Any, "Table"]
     from sparsuit.io.read import split_source
 
     path = split_source(source)[0]
-    if table.has(column) or not (
-        split_source(column)[0].is_file() or path.suffix.lower() in (".mat", ".npz")
-    ):
+    if table.has(column) or not (split_source(column)[0].is_file() or path.suffix.lower() in (".mat", ".npz")):
         return table.take(column)
     other = column if split_source(column)[0].is_file() else f"{path}:{column}"
     found = read_table(other)

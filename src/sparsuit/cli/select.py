@@ -10,27 +10,15 @@ from sparsuit.cli.run import Run, command, header_option, names_or_numbers, take
 @command
 @click.argument("source", metavar="TABLE")
 @click.option(
-    "--target",
-    required=True,
-    metavar="COLUMN",
-    help="What to predict: a column, an array in TABLE, or a file.",
+    "--target", required=True, metavar="COLUMN", help="What to predict: a column, an array in TABLE, or a file."
 )
-@click.option(
-    "--groups", metavar="FILE", help="A .gmt file, pairs of a feature and its group, or one label a feature."
-)
+@click.option("--groups", metavar="FILE", help="A .gmt file, pairs of a feature and its group, or one label a feature.")
 @click.option("--network", metavar="FILE", help="Pairs of features that are linked.")
-@click.option(
-    "--keep", multiple=True, metavar="COLUMN", help="A covariate that always stays in. May be repeated."
-)
+@click.option("--keep", multiple=True, metavar="COLUMN", help="A covariate that always stays in. May be repeated.")
 @click.option("--drop", multiple=True, metavar="COLUMN", help="A column to leave out. May be repeated.")
+@click.option("--classify/--regress", default=None, help="By default, text or two distinct values are classes.")
 @click.option(
-    "--classify/--regress", default=None, help="By default, text or two distinct values are classes."
-)
-@click.option(
-    "--cv",
-    type=click.IntRange(2),
-    metavar="FOLDS",
-    help="Choose the size by cross-validation, not code length.",
+    "--cv", type=click.IntRange(2), metavar="FOLDS", help="Choose the size by cross-validation, not code length."
 )
 @transpose_option
 @header_option
@@ -95,7 +83,8 @@ def select(
         else f"{len(classes)} classes"
     )
     run.say(
-        f"Chose {len(model.selected_features_)} of {len(names):,} features by {'cross-validation' if cv else 'code length'}, for {kind}.",
+        f"Chose {len(model.selected_features_)} of {len(names):,} features by "
+        f"{'cross-validation' if cv else 'code length'}, for {kind}.",
         intercept=model.intercept_,
         classes=classes,
         groups=model.selected_groups_,
@@ -122,7 +111,7 @@ def _check_complete(source: str, X: Any, y: Any, names: list[str], target: str) 
     import numpy as np
 
     gaps = np.flatnonzero(y == "" if y.dtype.kind == "U" else ~np.isfinite(y))
-    places = np.argwhere(~np.isfinite(X)) if isinstance(X, np.ndarray) else []
+    places: Any = np.argwhere(~np.isfinite(X)) if isinstance(X, np.ndarray) else []
     if len(gaps) or len(places):
         row, column = (gaps[0], target) if len(gaps) else (places[0][0], names[places[0][1]])
         raise ValueError(

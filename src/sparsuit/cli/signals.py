@@ -21,13 +21,7 @@ from sparsuit.cli.run import Run, command, header_option, names_or_numbers
 @click.option("--transpose", is_flag=True, help="Both files have measurements in columns.")
 @header_option
 def recover(
-    run: Run,
-    matrix: str,
-    measurements: str,
-    form: str | None,
-    shared_support: bool,
-    real: bool,
-    **reading: Any,
+    run: Run, matrix: str, measurements: str, form: str | None, shared_support: bool, real: bool, **reading: Any
 ) -> None:
     """Estimate x from Y = A x + noise. A and Y have a row for each measurement.
 
@@ -53,8 +47,10 @@ def recover(
         A, run.numbers(signals), structure, shared_support=shared_support, real=real, n_jobs=run.n_jobs
     )
     run.say(
-        f"Found {np.mean([len(each) for each in fit.support]):.0f} likely nonzeros of {len(names):,}, and noise {fit.noise.mean():.3g}. "
-        f"The estimate predicts measurements to within {fit.prediction_error.mean():.1%} ({', '.join(sorted(set(fit.method)))}).",
+        f"Found {np.mean([len(each) for each in fit.support]):.0f} likely nonzeros of {len(names):,}, and noise "
+        f"{fit.noise.mean():.3g}. "
+        f"The estimate predicts measurements to within {fit.prediction_error.mean():.1%} "
+        f"({', '.join(sorted(set(fit.method)))}).",
         noise=fit.noise,
         prediction_error=fit.prediction_error,
         residual_norm=fit.residual_norm,
@@ -66,9 +62,7 @@ def recover(
         columns |= {f"coef{ending}": fit.coef[:, at], f"probability{ending}": fit.probability[:, at]}
     shape = getattr(structure, "layout", getattr(structure, "shape", None))
     run.finish(
-        columns,
-        lambda figure: sparsuit.plot.recovery(fit, shape, ax=figure.subplots()),
-        lambda: fit.coef.squeeze(),
+        columns, lambda figure: sparsuit.plot.recovery(fit, shape, ax=figure.subplots()), lambda: fit.coef.squeeze()
     )
 
 
@@ -77,9 +71,7 @@ def recover(
 @click.argument("signals")
 @click.option("--atoms", type=click.IntRange(1), help="Stop at this many atoms.")
 @click.option(
-    "--max-residual",
-    type=click.FloatRange(0),
-    help="Stop at this residual norm. With neither, by code length.",
+    "--max-residual", type=click.FloatRange(0), help="Stop at this residual norm. With neither, by code length."
 )
 @click.option("--rule", type=click.Choice(["omp", "ols"]), default="omp", show_default=True)
 @click.option("--positive", is_flag=True, help="Keep coefficients above zero.")
@@ -118,17 +110,11 @@ def code(
         )
     observed = ~np.isnan(y) if isinstance(y, np.ndarray) and np.isnan(y.sum()) else None
     fit = sparsuit.omp(
-        A,
-        y,
-        atoms,
-        max_residual=max_residual,
-        rule=rule,
-        positive=positive,
-        observed=observed,
-        n_jobs=run.n_jobs,
+        A, y, atoms, max_residual=max_residual, rule=rule, positive=positive, observed=observed, n_jobs=run.n_jobs
     )
     run.say(
-        f"Coded {y.shape[1]:,} signal(s) with {fit.n_nonzero.mean():.3g} atoms each, to a mean residual of {fit.residual_norm.mean():.3g}.",
+        f"Coded {y.shape[1]:,} signal(s) with {fit.n_nonzero.mean():.3g} atoms each, to a mean residual of "
+        f"{fit.residual_norm.mean():.3g}.",
         mean_atoms=fit.n_nonzero.mean(),
         mean_residual=fit.residual_norm.mean(),
     )
@@ -139,11 +125,9 @@ def code(
         sizes, residuals = figure.subplots(1, 2)
         sizes.bar(*np.unique(fit.n_nonzero, return_counts=True))
         sizes.set(xlabel="Atoms", ylabel="Signals")
-        residuals.hist(fit.residual_norm, 30, (0, fit.residual_norm.max() or 1))
+        residuals.hist(fit.residual_norm, bins=30, range=(0, fit.residual_norm.max() or 1))
         residuals.set(xlabel="Residual norm")
 
     run.finish(
-        {"name": rows[entries.row], "atom": atom_names[entries.col], "coef": entries.data},
-        draw,
-        lambda: fit.coef.T,
+        {"name": rows[entries.row], "atom": atom_names[entries.col], "coef": entries.data}, draw, lambda: fit.coef.T
     )

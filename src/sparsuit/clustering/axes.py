@@ -1,5 +1,7 @@
 """The leading singular vectors of a dense or sparse matrix."""
 
+import functools
+
 import numpy as np
 from scipy import sparse
 
@@ -20,7 +22,7 @@ def principal_axes(
         points, centre = (points if centre is None else points - centre), None
         if n_features <= min(n_points, max(3 * rank, 1024)):
             parts = np.array_split(points, max(points.size >> 21, 1))
-            return _leading(sum(run_each(lambda part: part.T @ part, parts, n_jobs=n_jobs)), rank)
+            return _leading(functools.reduce(np.add, run_each(lambda part: part.T @ part, parts, n_jobs=n_jobs)), rank)
     shift = np.zeros(n_features) if centre is None else centre
 
     def times(matrix: Matrix, axes: Array) -> Array:

@@ -22,9 +22,7 @@ def l1_express(points: Matrix, n_nonzero: int, *, n_jobs: int | None) -> Matrix:
     def products(rows: Array) -> Array:
         return _dense(points[rows] @ points.T) if gram is None else gram[rows]
 
-    parts = run_each(
-        lambda own: _follow_paths(products, own, min(n_nonzero, max(n - 1, 1))), blocks, n_jobs=n_jobs
-    )
+    parts = run_each(lambda own: _follow_paths(products, own, min(n_nonzero, max(n - 1, 1))), blocks, n_jobs=n_jobs)
     return sparse.vstack(parts, format="csr")
 
 
@@ -39,19 +37,13 @@ def _follow_paths(products: Callable[[Array], Array], own: Array, size: int) -> 
     is_barred = np.zeros(correlation.shape, bool)
     is_barred[each, own] = True
     level = np.abs(np.where(is_barred, 0, correlation)).max(axis=1) * (1 + 1e-6)
-    support, signs, coef = (
-        np.zeros((len(own), size), int),
-        np.zeros((len(own), size)),
-        np.zeros((len(own), size)),
-    )
+    support, signs, coef = (np.zeros((len(own), size), int), np.zeros((len(own), size)), np.zeros((len(own), size)))
     rows = np.zeros((len(own), size, correlation.shape[1]))
     live = each[level > _TINY]
     while len(live):
         used = signs[live] != 0
         gram = np.take_along_axis(rows[live], support[live, None], axis=2) * (used[:, None] & used[..., None])
-        direction = np.linalg.solve(gram + np.eye(size) * (~used[:, None] + 1e-13), signs[live, :, None])[
-            ..., 0
-        ]
+        direction = np.linalg.solve(gram + np.eye(size) * (~used[:, None] + 1e-13), signs[live, :, None])[..., 0]
         slope = (direction[:, None] @ rows[live])[:, 0]
         joins = np.minimum(
             _time_to_close(level[live, None] - correlation[live], 1 - slope),
@@ -70,11 +62,7 @@ def _follow_paths(products: Callable[[Array], Array], own: Array, size: int) -> 
         who, place = live[is_leaving], leaves.argmin(axis=1)[is_leaving]
         is_barred[who, support[who, place]], signs[who, place], coef[who, place] = False, 0, 0
         is_joining = goes_on & ~is_leaving
-        who, place, point = (
-            live[is_joining],
-            used.argmin(axis=1)[is_joining],
-            joins.argmin(axis=1)[is_joining],
-        )
+        who, place, point = (live[is_joining], used.argmin(axis=1)[is_joining], joins.argmin(axis=1)[is_joining])
         support[who, place], signs[who, place] = point, np.sign(correlation[who, point])
         is_barred[who, point], rows[who, place] = True, products(point)
         live = live[goes_on]

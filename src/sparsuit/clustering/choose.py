@@ -1,5 +1,7 @@
 """Cut each candidate graph, and keep what the judge likes best."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +20,8 @@ from sparsuit.clustering.spectral import indicator, leakage, links_between, pool
 from sparsuit.clustering.view import View, lengths_matter
 
 _POOLED = 3
+# The pooled cut is a vote, which outlasts one graph's mistake. It wins if it scores this share of the best.
+_POOL_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -96,9 +100,12 @@ def best_partition(view: View, n_clusters: int, options: Options, *, is_conteste
     best, graph = trials[:_POOLED], trials[0].graph
     labels = best[0].cut.labels
     if judge and len(best) > 1:
-        graph = sum(sparse.diags_array(1 / np.maximum(t.graph.sum(axis=1), 1e-300)) @ t.graph for t in best)
+        graph = functools.reduce(
+            operator.add, (sparse.diags_array(1 / np.maximum(t.graph.sum(axis=1), 1e-300)) @ t.graph for t in best)
+        )
         graph = sparse.csr_array(graph + graph.T)
-        labels = max(labels, round_embedding(pool([trial.cut.embedding for trial in best])), key=judge.score)
+        pooled = round_embedding(pool([trial.cut.embedding for trial in best]))
+        labels = pooled if judge.score(pooled) >= _POOL_SHARE * judge.score(labels) else labels
     return Partition(view, labels, graph, tuple(trial.affinity for trial in trials), judge, best[0].merit)
 
 
@@ -106,9 +113,7 @@ def refined(partition: Partition, options: Options) -> Partition:
     judge = partition.judge
     if judge is None or not options.refine or not partition.labels.any():
         return partition
-    labels = split_and_merge(
-        partition.labels, partition.graph, judge, seed=options.seed, n_jobs=options.n_jobs
-    )
+    labels = split_and_merge(partition.labels, partition.graph, judge, seed=options.seed, n_jobs=options.n_jobs)
     if len(judge.sample) == len(labels):
         labels = reassign(labels, partition.graph, judge)
     return partition._replace(labels=labels)

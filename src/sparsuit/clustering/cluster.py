@@ -82,19 +82,13 @@ def _cluster_complete(points: Matrix, n_clusters: int | None, options: Options) 
 def _best_of(views: list[View], n_clusters: int, options: Options) -> Partition:
     views = [view for view in views if len(view) >= n_clusters]
     partitions = [best_partition(view, n_clusters, options, is_contested=len(views) > 1) for view in views]
-    return refined(
-        max(partitions, key=lambda each: each.merit / (AFFINE_MARGIN if each.view.affine else 1)), options
-    )
+    return refined(max(partitions, key=lambda each: each.merit / (AFFINE_MARGIN if each.view.affine else 1)), options)
 
 
 def _challenge(holder: Partition, labels: Array, rival: Partition) -> Partition:
     """The rival, unless the holder's `labels` for all the rows are clearly better on the rival's own points."""
     judge = rival.judge or Judge(rival.view, int(rival.labels.max()) + 1)
-    return (
-        rival
-        if judge.score(rival.labels) > _BENEFIT_OF_DOUBT * judge.score(labels[rival.view.kept])
-        else holder
-    )
+    return rival if judge.score(rival.labels) > _BENEFIT_OF_DOUBT * judge.score(labels[rival.view.kept]) else holder
 
 
 def _without_strays(views: list[View], options: Options) -> list[View]:

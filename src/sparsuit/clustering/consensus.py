@@ -20,9 +20,7 @@ def consensus(graph: Matrix, points: Array, n_clusters: int, *, seed: int) -> Ar
     """Labels for unit rows, whose selected features are their neighbors in the graph."""
     count = max(_LEAST_ESTIMATES, _ESTIMATES_PER_CLUSTER * n_clusters)
     seeds = np.random.default_rng(seed).permutation(len(points))[:count]
-    local = [
-        np.union1d(graph.indices[graph.indptr[point] : graph.indptr[point + 1]], point) for point in seeds
-    ]
+    local = [np.union1d(graph.indices[graph.indptr[point] : graph.indptr[point + 1]], point) for point in seeds]
     misfit = _misfit(points, local)
 
     kept = [-1] * n_clusters
@@ -35,9 +33,7 @@ def consensus(graph: Matrix, points: Array, n_clusters: int, *, seed: int) -> Ar
     labels[seeds[kept]] = np.arange(n_clusters)
 
     for _ in range(_MERGE_ROUNDS):
-        moved = _misfit(points, [np.flatnonzero(labels == cluster) for cluster in range(n_clusters)]).argmin(
-            axis=0
-        )
+        moved = _misfit(points, [np.flatnonzero(labels == cluster) for cluster in range(n_clusters)]).argmin(axis=0)
         if (moved == labels).all() or len(np.unique(moved)) < n_clusters:
             break
         labels = moved

@@ -39,9 +39,7 @@ def count_clusters(views: list[View], options: Options) -> int:
         return 1
     proposals = [(_best_proposal(view, options.affinities(view, None), options), view) for view in views]
     best, view = max(proposals, key=lambda pair: pair[0].worth / (AFFINE_MARGIN if pair[1].affine else 1))
-    chance = _best_proposal(
-        view.gaussian_twin(options.seed), [best.affinity], options, most=2 * best.n_clusters
-    )
+    chance = _best_proposal(view.gaussian_twin(options.seed), [best.affinity], options, most=2 * best.n_clusters)
     return best.n_clusters if best.worth > _EVIDENCE * chance.worth else 1
 
 
@@ -51,9 +49,7 @@ def count_by_gap(graph: Matrix, *, seed: int) -> int:
     return int(np.diff(np.sqrt(values))[1:].argmax()) + 2 if len(values) > 2 else 1
 
 
-def _best_proposal(
-    view: View, affinities: list[Affinity], options: Options, most: int = MAX_CLUSTERS
-) -> _Proposal:
+def _best_proposal(view: View, affinities: list[Affinity], options: Options, most: int = MAX_CLUSTERS) -> _Proposal:
     most = max(min(len(view) // _LEAST_CLUSTER_SIZE, most, MAX_CLUSTERS), 2)
     judge_near = functools.cache(lambda power: Judge(view, 2**power))
 
@@ -69,13 +65,9 @@ def _best_proposal(
 
     parts = run_each(propose, in_families(affinities), n_jobs=options.n_jobs, progress=options.progress)
     nothing = _Proposal(0.0, 1, affinities[0])
-    return max(
-        (proposal for part in parts for proposal in part), key=lambda each: each.worth, default=nothing
-    )
+    return max((proposal for part in parts for proposal in part), key=lambda each: each.worth, default=nothing)
 
 
 def _promising(values: Array, gaps: Array) -> list[int]:
     """Ratios of eigenvalues favour few clusters and differences favour many, so both nominate."""
-    return sorted(
-        {int(at) + 2 for steps in (gaps, np.diff(np.sqrt(values))) for at in np.argsort(-steps[1:])[:2]}
-    )
+    return sorted({int(at) + 2 for steps in (gaps, np.diff(np.sqrt(values))) for at in np.argsort(-steps[1:])[:2]})

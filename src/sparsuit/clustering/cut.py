@@ -29,9 +29,7 @@ class Cut(NamedTuple):
     next_eigenvalue: float  # how hard the clusters would be to cut further
 
 
-def spectral_cut(
-    graph: Matrix, n_clusters: int, view: View | None, *, normalized: bool = True, seed: int
-) -> Cut:
+def spectral_cut(graph: Matrix, n_clusters: int, view: View | None, *, normalized: bool = True, seed: int) -> Cut:
     """Without a view, fragments join the cluster that they link to most, or else the largest."""
     n = graph.shape[0]
     n_components, pieces = sparse.csgraph.connected_components(_without_faint_links(graph), directed=False)
@@ -62,9 +60,7 @@ def spectral_cut(
 def _without_faint_links(graph: Matrix) -> Matrix:
     strongest = graph.max(axis=1).toarray()
     weaker_end = np.minimum(np.repeat(strongest, np.diff(graph.indptr)), strongest[graph.indices])
-    firm = sparse.csr_array(
-        (graph.data > _FAINT * weaker_end, graph.indices.copy(), graph.indptr.copy()), graph.shape
-    )
+    firm = sparse.csr_array((graph.data > _FAINT * weaker_end, graph.indices.copy(), graph.indptr.copy()), graph.shape)
     firm.eliminate_zeros()
     return firm
 

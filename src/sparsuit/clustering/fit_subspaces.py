@@ -56,9 +56,7 @@ def fit_subspaces(
     order = np.random.default_rng(0).permutation(len(labels))
     members = [order[labels[order] == cluster][:_FITTED_EACH] for cluster in range(labels.max() + 1)]
     order = np.concatenate(members)
-    order = order[
-        np.argsort(np.concatenate([np.arange(len(each)) / len(each) for each in members]), kind="stable")
-    ]
+    order = order[np.argsort(np.concatenate([np.arange(len(each)) / len(each) for each in members]), kind="stable")]
     points, labels = (
         points[rows[order]].astype(np.float64),
         labels[order],
@@ -110,17 +108,13 @@ def _best_model(points: Matrix, affine: bool, labels: Array, is_inlier: Array, n
     is_member = [(labels == cluster) & is_inlier for cluster in range(labels.max() + 1)]
     jobs = n_jobs if points.shape[0] * points.shape[1] > 1e6 else 1
     spectra = run_each(
-        lambda mask: _spectrum(points[mask], tested, squares, mask[:_TESTED], affine, most),
-        is_member,
-        n_jobs=jobs,
+        lambda mask: _spectrum(points[mask], tested, squares, mask[:_TESTED], affine, most), is_member, n_jobs=jobs
     )
     least = [min(int(not affine), len(spectrum.variances)) for spectrum in spectra]
     counts = np.array([(spectrum.variances > _THRESHOLDS[:, None]).sum(axis=1) for spectrum in spectra]).T
     models = []
     for dimensions in np.unique(np.maximum(counts, least), axis=0).tolist():
-        misfit = np.column_stack(
-            [spectrum.misfit[:, d] for spectrum, d in zip(spectra, dimensions, strict=True)]
-        )
+        misfit = np.column_stack([spectrum.misfit[:, d] for spectrum, d in zip(spectra, dimensions, strict=True)])
         own, other = own_and_next(misfit, tested_labels)
         worth = (
             silhouettes(own, other)[is_inlier[:_TESTED]].mean()

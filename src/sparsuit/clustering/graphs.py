@@ -113,6 +113,4 @@ def nearest(points: Matrix, count: int, *, absolute: bool, n_jobs: int | None) -
 
 def _rows(columns: Array, values: Array) -> Matrix:
     n, count = columns.shape
-    return sparse.csr_array(
-        (values.flatten(), columns.flatten(), np.arange(n + 1, dtype=np.int32) * count), (n, n)
-    )
+    return sparse.csr_array((values.flatten(), columns.flatten(), np.arange(n + 1, dtype=np.int32) * count), (n, n))

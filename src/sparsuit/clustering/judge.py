@@ -69,9 +69,7 @@ class Judge:
         by_ridge = self._silhouettes(labels)
         best = int(_quality(by_ridge).argmax())
         judged = labels[self.sample]
-        distances = np.array(
-            [self._from_cluster(judged == cluster)[best] for cluster in range(labels.max() + 1)]
-        )
+        distances = np.array([self._from_cluster(judged == cluster)[best] for cluster in range(labels.max() + 1)])
         return distances, by_ridge[best]
 
     def _silhouettes(self, labels: Array) -> Array:
@@ -91,9 +89,7 @@ class Judge:
 def _from_packed(points: Array, rough: Array, is_member: bytes) -> Array:
     members = np.flatnonzero(np.unpackbits(np.frombuffer(is_member, np.uint8)))
     return (
-        ridge_distances(points, members, _RIDGES, rough=rough)
-        if len(members)
-        else np.ones((len(_RIDGES), len(points)))
+        ridge_distances(points, members, _RIDGES, rough=rough) if len(members) else np.ones((len(_RIDGES), len(points)))
     )
 
 

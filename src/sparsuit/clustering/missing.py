@@ -20,16 +20,12 @@ def fill_together(points: Array) -> Array:
         centre = filled.mean(axis=0)
         axes, energies = principal_axes(filled, rank, centre=centre)
         noise = max(np.sum((filled - centre) ** 2) - energies.sum(), 0) / (points.shape[1] - len(energies))
-        together = Union(
-            [Subspace(axes, centre, noise / observed.mean() / energies)], affine=True, radius=1.0
-        )
+        together = Union([Subspace(axes, centre, noise / observed.mean() / energies)], affine=True, radius=1.0)
         filled = together.complete(points, np.zeros(len(points), int))
     return filled
 
 
-def fill_by_cluster(
-    points: Array, filled: Array, labels: Array, *, affine: bool | None, n_jobs: int | None
-) -> Array:
+def fill_by_cluster(points: Array, filled: Array, labels: Array, *, affine: bool | None, n_jobs: int | None) -> Array:
     """Fit, move each point to the subspace nearest its observed entries, fill, and repeat."""
     for _ in range(_STEPS):
         union = fit_subspaces(filled, labels, np.arange(len(labels)), affine=affine, n_jobs=n_jobs).union

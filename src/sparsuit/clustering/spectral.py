@@ -55,9 +55,7 @@ def directions(vectors: Array) -> Array:
 
 def indicator(labels: Array) -> Matrix:
     """(n_clusters, n_points), with a 1 where the point is in the cluster."""
-    return sparse.csc_array(
-        (np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (labels.max() + 1, len(labels))
-    )
+    return sparse.csc_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (labels.max() + 1, len(labels)))
 
 
 def links_between(graph: Matrix, labels: Array) -> Array:

@@ -72,9 +72,7 @@ def _squared_distances(points: Matrix, subspaces: list[Subspace], offsets: Array
     squares = row_norms(points)[:, None] ** 2 - 2 * (points @ offsets.T) + (offsets**2).sum(axis=1)
     along = points @ np.hstack([subspace.basis for subspace in subspaces])
     ends = np.cumsum([subspace.basis.shape[1] for subspace in subspaces])
-    for cluster, (subspace, coordinates) in enumerate(
-        zip(subspaces, np.split(along, ends[:-1], axis=1), strict=True)
-    ):
+    for cluster, (subspace, coordinates) in enumerate(zip(subspaces, np.split(along, ends[:-1], axis=1), strict=True)):
         squares[:, cluster] -= row_norms(coordinates - offsets[cluster] @ subspace.basis) ** 2
     return squares
 

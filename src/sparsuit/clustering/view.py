@@ -31,9 +31,7 @@ class View:
     n_jobs: int | None
 
     @classmethod
-    def of(
-        cls, points: Matrix, size: int, *, affine: bool, rank: int, seed: int, n_jobs: int | None
-    ) -> "View":
+    def of(cls, points: Matrix, size: int, *, affine: bool, rank: int, seed: int, n_jobs: int | None) -> "View":
         """A view of up to `size` distinct points, drawn at random if there are more."""
         rng, n = np.random.default_rng(seed), points.shape[0]
         spare = size + 8000  # so that copies in a small set do not change which points are drawn
@@ -75,9 +73,7 @@ class View:
 
     def without(self, is_dropped: Array) -> "View":
         place = np.append(np.where(is_dropped, -1, np.cumsum(~is_dropped) - 1), -1)
-        return replace(
-            self, points=self.points[~is_dropped], kept=self.kept[~is_dropped], owner=place[self.owner]
-        )
+        return replace(self, points=self.points[~is_dropped], kept=self.kept[~is_dropped], owner=place[self.owner])
 
     def gaussian_twin(self, seed: int) -> "View":
         """As many points with the same mean and covariance, in one cloud."""
@@ -91,14 +87,10 @@ class View:
 def lengths_matter(points: Matrix) -> bool:
     """Whether the points' norms hold much of their spread. If not, directions alone lose nothing."""
     sample = points[:: -(-points.shape[0] // _AXES_SAMPLE)]
-    return bool(
-        row_norms(sample).var() > _LENGTH_SHARE * spread(sample, sample.mean(axis=0, dtype=np.float64))
-    )
+    return bool(row_norms(sample).var() > _LENGTH_SHARE * spread(sample, sample.mean(axis=0, dtype=np.float64)))
 
 
-def _project(
-    points: Matrix, rank: int, n_jobs: int | None, centre: Array | None = None
-) -> tuple[Array, Array]:
+def _project(points: Matrix, rank: int, n_jobs: int | None, centre: Array | None = None) -> tuple[Array, Array]:
     sample = points[:: -(-points.shape[0] // _AXES_SAMPLE)].astype(np.float64, copy=False)
     axes, energies = principal_axes(sample, rank, centre=centre, n_jobs=n_jobs)
     return map_rows(lambda rows: points[rows] @ axes, *points.shape, n_jobs=n_jobs), energies

@@ -13,9 +13,7 @@ def strongly_sparse_line(
 ) -> Array:
     """Random signs in runs that never touch: the StructOMP paper's first experiment."""
     if not 1 <= n_runs <= n_nonzero <= n_features - 2 * n_runs:
-        raise ValueError(
-            f"{n_runs} separate runs with {n_nonzero} nonzeros do not fit in {n_features} features"
-        )
+        raise ValueError(f"{n_runs} separate runs with {n_nonzero} nonzeros do not fit in {n_features} features")
     rng = np.random.default_rng(random_state)
     shares = 1 + np.abs(rng.standard_normal(n_runs))
     lengths = 1 + _apportion(n_nonzero - n_runs, shares)
@@ -33,9 +31,7 @@ def weakly_sparse_line() -> Array:
     return (2.0 + (t - 101) ** 2) ** -1.38 - (2.0 + (t - 302) ** 2) ** -1.1
 
 
-def structured_signal(
-    structure: Structure, n_blocks: int, *, connected: bool = False, random_state: Any = 0
-) -> Array:
+def structured_signal(structure: Structure, n_blocks: int, *, connected: bool = False, random_state: Any = 0) -> Array:
     """Values of magnitude 0.5 to 1.5 and random sign, on a union of the structure's own blocks.
 
     That is whole groups, a rooted subtree, or patches of a grid. With `connected`, each block after

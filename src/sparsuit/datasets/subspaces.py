@@ -79,13 +79,11 @@ def bases_with_spectrum(spectrum: Any) -> tuple[Array, Array]:
     cosines = np.asarray(spectrum, float)
     if cosines.ndim != 1 or not ((cosines >= 0) & (cosines <= 1)).all():
         raise ValueError("spectrum must be a list of cosines from 0 to 1")
-    return np.eye(2 * len(cosines), len(cosines)), np.vstack(
-        [np.diag(cosines), np.diag(np.sqrt(1 - cosines**2))]
-    )
+    return np.eye(2 * len(cosines), len(cosines)), np.vstack([np.diag(cosines), np.diag(np.sqrt(1 - cosines**2))])
 
 
 def shifted_atom_bases(atom: Any, shifts: Sequence[int]) -> tuple[Array, Array]:
-    """Copies of a waveform, far apart, and the same copies each moved by its shift. The cosines are its autocorrelation."""
+    """Copies of a waveform, far apart, and the same each moved by its shift. The cosines are autocorrelations."""
     waveform = np.asarray(atom, float) / np.linalg.norm(atom)
     cell = len(waveform) + max(shifts)
     bases = np.zeros((2, len(shifts) * cell, len(shifts)))
@@ -96,12 +94,7 @@ def shifted_atom_bases(atom: Any, shifts: Sequence[int]) -> tuple[Array, Array]:
 
 
 def points_on_bases(
-    bases: Sequence[Array],
-    n_points: int,
-    *,
-    overlap: int = 0,
-    common: float | None = None,
-    random_state: Any = 0,
+    bases: Sequence[Array], n_points: int, *, overlap: int = 0, common: float | None = None, random_state: Any = 0
 ) -> tuple[Array, Array]:
     """Unit points on each basis, and their labels.
 

@@ -15,13 +15,7 @@ from scipy.optimize import linprog
 from sparsuit._runtime.checks import as_numbers, check_finite, check_indices
 from sparsuit._runtime.types import Array
 from sparsuit.diagnostics.covering import inradius
-from sparsuit.diagnostics.geometry import (
-    bounded_union_constant,
-    cross_spectrum,
-    directions,
-    mutual_coherence,
-    span,
-)
+from sparsuit.diagnostics.geometry import bounded_union_constant, cross_spectrum, directions, mutual_coherence, span
 from sparsuit.diagnostics.quantities import Condition
 
 _MOST_SUBSETS = 20_000
@@ -47,9 +41,7 @@ def disjoint_condition(X: Any, labels: Any) -> dict[Hashable, Condition]:
 
     def check(own: Array, others: list[Array]) -> Condition:
         radius = inradius(own)
-        return Condition(
-            _largest_cosine(own, others), radius.value / (1 + _slack(radius.value)), radius.exact
-        )
+        return Condition(_largest_cosine(own, others), radius.value / (1 + _slack(radius.value)), radius.exact)
 
     return _for_each_cluster(X, labels, check)
 
@@ -59,9 +51,7 @@ def bounded_union_condition(X: Any, labels: Any) -> dict[Hashable, Condition]:
 
     def check(own: Array, others: list[Array]) -> Condition:
         radius = inradius(own)
-        reach = max(
-            bounded_union_constant(own, other) * cross_spectrum(own.T, other.T).sum() for other in others
-        )
+        reach = max(bounded_union_constant(own, other) * cross_spectrum(own.T, other.T).sum() for other in others)
         return Condition(2 * math.sqrt(1 - radius.value**2), math.sqrt(max(1 - reach**2, 0)), radius.exact)
 
     return _for_each_cluster(X, labels, check)
@@ -84,9 +74,7 @@ def basis_pursuit_angle_condition(X: Any, labels: Any) -> dict[Hashable, Conditi
             rng = np.random.default_rng(0)
             subsets = np.array([rng.choice(n, k, replace=False) for _ in range(_MOST_SUBSETS // k)])
         values = np.linalg.svd(coordinates[subsets], compute_uv=False)[:, -1]
-        worst = min(
-            values[(subsets != point).all(axis=1)].max(initial=0) for point in subsets[values.argmax()]
-        )
+        worst = min(values[(subsets != point).all(axis=1)].max(initial=0) for point in subsets[values.argmax()])
         return Condition(_largest_cosine(own, others), worst / math.sqrt(k))
 
     return _for_each_cluster(X, labels, check)
@@ -116,10 +104,7 @@ def exact_recovery_condition(A: Any, support: Any) -> Condition:
     matrix = as_numbers("A", A)
     check_finite("A", matrix)
     matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
-    norms, chosen = (
-        np.linalg.norm(matrix, axis=0),
-        np.unique(check_indices("support", support, matrix.shape[1])),
-    )
+    norms, chosen = (np.linalg.norm(matrix, axis=0), np.unique(check_indices("support", support, matrix.shape[1])))
     unit = matrix / np.where(norms > 0, norms, 1)
     coef, _, rank, _ = np.linalg.lstsq(unit[:, chosen], np.delete(unit, chosen, axis=1), 1e-7)
     return Condition(float(np.abs(coef).sum(axis=0).max(initial=0)) if rank == len(chosen) else np.inf, 1.0)

@@ -43,9 +43,7 @@ def inradius(points: Any) -> Quantity:
         return Quantity(1.0)
     if dimension == 2:  # a hole is the gap between a point's two neighbors
         angles = np.sort(np.arctan2(*coordinates.T) % np.pi)
-        return Quantity(
-            max(float(np.cos((np.append(angles[2:], angles[:2] + np.pi) - angles).max() / 2)), 0.0)
-        )
+        return Quantity(max(float(np.cos((np.append(angles[2:], angles[:2] + np.pi) - angles).max() / 2)), 0.0))
     if 5 * n > _EXACT_POINTS.get(dimension, 0) or n > 500:  # it takes a hull for each point
         return Quantity(_search(coordinates, skip=1), "overestimate")
     return Quantity(min(_nearest_facet(np.delete(coordinates, point, axis=0)) for point in range(n)))

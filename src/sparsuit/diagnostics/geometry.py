@@ -76,8 +76,5 @@ def bounded_union_constant(points: Any, others: Any) -> float:
     left, cosines, right = np.linalg.svd(U.T @ V, full_matrices=False)
     shared = cosines > _ROUNDING
     return float(
-        max(
-            np.abs(sets[0] @ U @ left[:, shared]).max(initial=0),
-            np.abs(sets[1] @ V @ right[shared].T).max(initial=0),
-        )
+        max(np.abs(sets[0] @ U @ left[:, shared]).max(initial=0), np.abs(sets[1] @ V @ right[shared].T).max(initial=0))
     )

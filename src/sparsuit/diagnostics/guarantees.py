@@ -98,9 +98,7 @@ def constrained_error_bounds(
     `smallest` is the restricted eigenvalue at the estimate's plus the target's complexity.
     """
     tail = noise**2 * _log_risk(6, risk)
-    prediction = (
-        approximation + math.sqrt(2 * tail) + 2 * math.sqrt(7.4 * noise**2 * complexity + 4.7 * tail + excess)
-    )
+    prediction = approximation + math.sqrt(2 * tail) + 2 * math.sqrt(7.4 * noise**2 * complexity + 4.7 * tail + excess)
     squared = 10 * approximation**2 + 37 * noise**2 * complexity + 29 * tail + 2.5 * excess
     return ErrorBounds(prediction, math.sqrt(_over(squared / n_samples, smallest)))
 
@@ -118,19 +116,11 @@ def penalised_error_bound(
     def bound(a: float) -> float:
         return (1 + a) ** 2 * approximation**2 + (1 + a) * penalty * complexity + (10 + 5 * a + 7 / a) * tail
 
-    return math.sqrt(
-        min(bound(least), minimize_scalar(bound, bounds=(least, least + 2), method="bounded").fun)
-    )
+    return math.sqrt(min(bound(least), minimize_scalar(bound, bounds=(least, least + 2), method="bounded").fun))
 
 
 def greedy_budget(
-    complexity: float,
-    *,
-    smallest: float,
-    block_largest: float,
-    explained: float,
-    excess: float,
-    quality: float = 1.0,
+    complexity: float, *, smallest: float, block_largest: float, explained: float, excess: float, quality: float = 1.0
 ) -> float:
     """Theorem 9: the budget that brings StructOMP's squared residual within `excess` of the target's.
 
@@ -152,7 +142,7 @@ def weak_sparsity_budget(
     excess: float,
     quality: float = 1.0,
 ) -> float:
-    """Theorem 22, as `greedy_budget`. `residuals` are the squared ones of targets that halve in complexity, down to none."""
+    """Theorem 22, as `greedy_budget`. `residuals` are the squared ones of targets of halving complexity."""
     gaps = np.asarray(residuals, float) - residuals[0] + excess
     if excess <= 0 or (np.diff(gaps) < 0).any():
         raise ValueError("excess must be above 0, and residuals must not fall")
@@ -163,7 +153,7 @@ def weak_sparsity_budget(
 def compressible_budget(
     complexity: float, decay: float, *, smallest: float, block_largest: float, quality: float = 1.0
 ) -> float:
-    """Corollary 24: the budget that matches a target of this complexity, if errors fall as complexity to the power `-decay`."""
+    """Corollary 24: the budget that matches a target of this complexity, if errors fall as `complexity ** -decay`."""
     return _over((10 + 3 * decay) * float(block_largest) * complexity / quality, smallest)
 
 

@@ -43,9 +43,7 @@ class SubspaceReport:
 
     def __repr__(self) -> str:
         lines = ["cluster      points  dimension  misfit  exact feature selection"]
-        for row in zip(
-            self.labels, self.sizes, self.dimensions, self.misfits, self.exact_selection, strict=True
-        ):
+        for row in zip(self.labels, self.sizes, self.dimensions, self.misfits, self.exact_selection, strict=True):
             lines.append("{!s:<12} {:>6}  {:>9}  {:>6.1%}  {:>23.0%}".format(*row))
         lines += ["", "most easily confused       confused  smallest angle  mean angle"]
         for (first, second), angles, confusion in self.pairs[:_PAIRS_SHOWN]:
@@ -72,9 +70,7 @@ def subspace_report(X: Any, labels: Any) -> SubspaceReport:
     )
     own = own_and_next(distances, codes)[0]
     misfits = np.array([np.median(union.relative(own, points)[codes == code]) for code in range(len(names))])
-    nearer = np.array(
-        [(distances[codes == code] < own[codes == code, None]).sum(axis=0) for code in range(len(names))]
-    )
+    nearer = np.array([(distances[codes == code] < own[codes == code, None]).sum(axis=0) for code in range(len(names))])
     pairs = [
         Pair(
             (names[a].item(), names[b].item()),

@@ -186,9 +186,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
             raise ValueError(f"a precomputed affinity must be square, but its shape is {X.shape}")
         check_finite("X", X)
         if X.min() < 0:
-            raise ValueError(
-                f"Negative values in data: a precomputed affinity must be at least 0, but has {X.min()}"
-            )
+            raise ValueError(f"Negative values in data: a precomputed affinity must be at least 0, but has {X.min()}")
         if (n_clusters or 1) > X.shape[0]:
             raise ValueError(f"n_clusters is {n_clusters}, but X has only {X.shape[0]} point(s)")
         if self.assign == "consensus" or self.reject_outliers:
@@ -203,9 +201,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
     def _options(self) -> Options:
         affinity = (self.affinity,) if isinstance(self.affinity, Affinity) else self.affinity
-        if not (
-            isinstance(affinity, list | tuple) and affinity and all(isinstance(a, Affinity) for a in affinity)
-        ):
+        if not (isinstance(affinity, list | tuple) and affinity and all(isinstance(a, Affinity) for a in affinity)):
             check_choice("affinity", affinity, ("auto", *KINDS, "precomputed"))
         check_choice("assign", self.assign, ("spectral", "consensus"))
         check_choice("laplacian", self.laplacian, ("normalized", "unnormalized"))

@@ -58,9 +58,7 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def transform(self, X: Any) -> Matrix:
         """The codes, (n_samples, n_atoms)."""
         X, atoms = self._check(X, reset=False)
-        options = {
-            name: getattr(self, name) for name in ("max_residual", "rule", "positive", "n_jobs", "progress")
-        }
+        options = {name: getattr(self, name) for name in ("max_residual", "rule", "positive", "n_jobs", "progress")}
         fit = omp(atoms.T, X.T, self.n_nonzero, **options)
         return fit.sparse.T if self.sparse_output else fit.coef.T
 
@@ -75,9 +73,7 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         X = validate_data(self, X, accept_sparse="csr", reset=reset)
         atoms = as_points("dictionary", self.dictionary)
         if X.shape[1] != atoms.shape[1]:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but the dictionary has shape {atoms.shape}: one atom a row"
-            )
+            raise ValueError(f"X has {X.shape[1]} features, but the dictionary has shape {atoms.shape}: one atom a row")
         return X, atoms
 
     @property

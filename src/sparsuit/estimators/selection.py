@@ -10,14 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    MultiOutputMixin,
-    RegressorMixin,
-    clone,
-    is_classifier,
-)
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
@@ -74,6 +67,9 @@ _PARAMETERS = """
 
 
 class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
+    coef_: Any
+    intercept_: Any
+
     def __init__(
         self,
         structure: Any = None,
@@ -109,13 +105,7 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
         """
         several = not is_classifier(self)
         X, y = validate_data(
-            self,
-            X,
-            y,
-            accept_sparse="csc",
-            dtype=(np.float64, np.float32),
-            multi_output=several,
-            y_numeric=several,
+            self, X, y, accept_sparse="csc", dtype=(np.float64, np.float32), multi_output=several, y_numeric=several
         )
         X = sparse.csc_array(X) if sparse.issparse(X) else X
         given_weights = _check_weights(sample_weight, len(y))
@@ -130,9 +120,7 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
                     raise ValueError("give n_blocks or cv, not both")
                 folds = check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups)
                 score = self._fold_scorer(X, y, None if sample_weight is None else given_weights)
-                self.cv_scores_ = selector.validate(
-                    weights, folds, score, n_jobs=self.n_jobs, progress=self.progress
-                )
+                self.cv_scores_ = selector.validate(weights, folds, score, n_jobs=self.n_jobs, progress=self.progress)
                 if np.isnan(self.cv_scores_).all(axis=0).any():
                     raise ValueError("the scorer gave NaN on every fold")
                 n_blocks = int(np.nanmean(self.cv_scores_, axis=0).argmax())
@@ -146,9 +134,7 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         coef = np.atleast_2d(self.coef_)[:, self.get_support()]
         outputs = (
-            ["coef"]
-            if len(coef) == 1
-            else [f"coef_{name}" for name in getattr(self, "classes_", range(len(coef)))]
+            ["coef"] if len(coef) == 1 else [f"coef_{name}" for name in getattr(self, "classes_", range(len(coef)))]
         )
         return {"feature": self.selected_features_, "chosen_as": self._reasons} | dict(
             zip(outputs, coef.tolist(), strict=True)
@@ -172,16 +158,11 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
             kind: Counter(name for fit in fits for name in getattr(fit, f"selected_{kind}_"))
             for kind in ("features", "groups")
         }
-        return {
-            kind: {name: count / len(fits) for name, count in each.most_common()}
-            for kind, each in counts.items()
-        }
+        return {kind: {name: count / len(fits) for name, count in each.most_common()} for kind, each in counts.items()}
 
     def _bind(self, n_features: int, names: list[str] | None) -> Structure:
         structure = Groups(self.structure) if isinstance(self.structure, Mapping) else self.structure
-        return check_structure(
-            Unstructured(n_features) if structure is None else structure, n_features, names
-        )
+        return check_structure(Unstructured(n_features) if structure is None else structure, n_features, names)
 
     def _kept(self, names: list[str] | None) -> Array:
         keep = [] if self.keep is None else [self.keep] if np.ndim(self.keep) == 0 else list(self.keep)
@@ -193,19 +174,15 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
     def _fold_scorer(self, X: Matrix, y: Array, weights: Array | None) -> Callable[[Linear, Array], float]:
         if self.scoring is None:
             return lambda model, rows: (
-                -self._error(
-                    model, X[:, model.features][rows], y[rows], None if weights is None else weights[rows]
-                )
+                -self._error(model, X[:, model.features][rows], y[rows], None if weights is None else weights[rows])
             )
         scorer = check_scoring(self, self.scoring)
 
         def score(model: Linear, rows: Array) -> float:
             trial = copy.copy(self)
-            vars(trial).pop("feature_names_in_", None)
+            trial.__dict__.pop("feature_names_in_", None)
             trial._use(model)
-            return scorer(
-                trial, X[rows], y[rows], **({} if weights is None else {"sample_weight": weights[rows]})
-            )
+            return scorer(trial, X[rows], y[rows], **({} if weights is None else {"sample_weight": weights[rows]}))
 
         return score
 
@@ -228,14 +205,10 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
         self.unmatched_names_ = list(getattr(structure, "unmatched", []))
         self.n_blocks_, self.ridge_ = len(model.blocks), model.ridge
         holders = (
-            structure.blocks()[chosen][:, support].toarray().T > 0
-            if chosen
-            else np.zeros((len(support), 0), bool)
+            structure.blocks()[chosen][:, support].toarray().T > 0 if chosen else np.zeros((len(support), 0), bool)
         )
         self._reasons = [
-            "kept"
-            if feature in kept
-            else ", ".join(map(str, compress(self.selected_groups_, row))) or "alone"
+            "kept" if feature in kept else ", ".join(map(str, compress(self.selected_groups_, row))) or "alone"
             for feature, row in zip(support, holders, strict=True)
         ]
         self.selected_components_: list[list[Any]] = []
@@ -249,8 +222,7 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
             ]
         self.path_ = {
             "added": [
-                [names[f] for f in np.setdiff1d(step.features, before.features)]
-                for before, step in pairwise(path)
+                [names[f] for f in np.setdiff1d(step.features, before.features)] for before, step in pairwise(path)
             ],
             "group": [group_names[step.blocks[-1]] if group_names else None for step in path[1:]],
             "bits": [path[0].bits - step.bits for step in path[1:]],
@@ -258,9 +230,7 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
                 dict(
                     zip(
                         [names[f] for f in step.features],
-                        step.weights.squeeze(-1).tolist()
-                        if step.weights.shape[1] == 1
-                        else step.weights.tolist(),
+                        step.weights.squeeze(-1).tolist() if step.weights.shape[1] == 1 else step.weights.tolist(),
                         strict=True,
                     )
                 )
@@ -270,9 +240,7 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        return (
-            validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_.T + self.intercept_
-        )
+        return validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_.T + self.intercept_
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -341,9 +309,7 @@ class StructuredClassifier(ClassifierMixin, _StructuredModel):
         self.classes_, codes = np.unique(y, return_inverse=True)
         totals = np.bincount(codes, weights)
         if np.count_nonzero(totals) < 2:
-            raise ValueError(
-                f"y must have at least two classes, but has one class: {self.classes_[totals.argmax()]}"
-            )
+            raise ValueError(f"y must have at least two classes, but has one class: {self.classes_[totals.argmax()]}")
         if self.class_weight is not None:  # they shift the balance, and add no evidence
             is_balanced = isinstance(self.class_weight, str) and self.class_weight == "balanced"
             factors = (

@@ -29,9 +29,7 @@ _NOISE_PATCHES = 20_000
 PatchCoder = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 
-def denoise(
-    image: Any, noise: float | None = None, *, n_jobs: int | None = None, progress: bool = True
-) -> Array:
+def denoise(image: Any, noise: float | None = None, *, n_jobs: int | None = None, progress: bool = True) -> Array:
     """Remove white noise from a signal, an image or a volume. The result is float64, in the same units.
 
     After two or more sides, a last of up to 4 is taken for colours. `noise` is the standard
@@ -47,14 +45,10 @@ def denoise(
         means = patches.mean(axis=1, keepdims=True)
         limit = _NOISE_MARGIN * level * np.sqrt(len(dictionary))
         fit = omp(dictionary, (patches - means).T, max_residual=limit, n_jobs=1, progress=False)
-        return fit.sparse.T @ dictionary.T + means, 1 / (
-            1 + fit.n_nonzero
-        )  # fewer atoms let less noise through
+        return fit.sparse.T @ dictionary.T + means, 1 / (1 + fit.n_nonzero)  # fewer atoms let less noise through
 
     axes = colour_axes(planes.shape[-1])
-    cleaned = [
-        _average_patches(plane, None, code, n_jobs, progress) for plane in np.moveaxis(planes @ axes, -1, 0)
-    ]
+    cleaned = [_average_patches(plane, None, code, n_jobs, progress) for plane in np.moveaxis(planes @ axes, -1, 0)]
     return (np.stack(cleaned, axis=-1) @ axes.T).reshape(shape)
 
 
@@ -89,9 +83,7 @@ def _plainer_half(patches: Array) -> Array:
     texture = np.square(centred @ strongest).sum(axis=1)
     varied = texture > 1e-20 * texture.max()  # saturated patches have lost their noise
     return (
-        patches[varied & (texture <= np.median(texture[varied]))]
-        if varied.sum() > 20 * patches.shape[1]
-        else patches
+        patches[varied & (texture <= np.median(texture[varied]))] if varied.sum() > 20 * patches.shape[1] else patches
     )
 
 
@@ -103,9 +95,7 @@ def inpaint(image: Any, *, observed: Any = None, n_jobs: int | None = None, prog
     planes, shape = _as_planes(image)
     known = ~np.isnan(planes) if observed is None else as_numbers("observed", observed, ndims=(1, 2, 3, 4))
     if known.shape not in (shape, planes.shape, planes.shape[:-1]) or not np.isin(known, (0, 1)).all():
-        raise ValueError(
-            f"observed must be true or false for each pixel of {shape}, but its shape is {known.shape}"
-        )
+        raise ValueError(f"observed must be true or false for each pixel of {shape}, but its shape is {known.shape}")
     known = np.broadcast_to(known.astype(bool).reshape(*planes.shape[:-1], -1), planes.shape)
     check_finite("image", planes.reshape(shape), where=known.reshape(shape))
     if not known.reshape(-1, planes.shape[-1]).any(axis=0).all():
@@ -122,9 +112,7 @@ def _fill(plane: Array, known: Array, n_jobs: int | None, progress: bool) -> Arr
     if is_deep.any():
         totals, counts = (_halve(each) for each in (plane, known + 0.0))
         coarse = _fill(totals / np.maximum(counts, 1), counts > 0, n_jobs, progress)
-        enlarged = ndimage.zoom(coarse, 2, order=1, mode="nearest", grid_mode=True)[
-            tuple(map(slice, plane.shape))
-        ]
+        enlarged = ndimage.zoom(coarse, 2, order=1, mode="nearest", grid_mode=True)[tuple(map(slice, plane.shape))]
         plane, known = np.where(is_deep, enlarged, plane), known | is_deep
 
     def code(dictionary: Array, patches: Array, masks: Array) -> tuple[Array, Array]:
@@ -154,9 +142,7 @@ def _halve(values: Array) -> Array:
     return values
 
 
-def _average_patches(
-    plane: Array, known: Array | None, code: PatchCoder, n_jobs: int | None, progress: bool
-) -> Array:
+def _average_patches(plane: Array, known: Array | None, code: PatchCoder, n_jobs: int | None, progress: bool) -> Array:
     """Code the patches a strip at a time, which bounds memory. Mirrored borders get as many patches as the middle."""
     side, n_frequencies = _PATCHES[plane.ndim]
     dictionary, window, margin = (
@@ -195,6 +181,7 @@ def _as_planes(image: Any) -> tuple[Array, tuple[int, ...]]:
     sides, n_colours = split_shape(array.shape)
     if not isinstance(array, np.ndarray) or array.dtype.kind == "c" or array.size == 0 or len(sides) > 3:
         raise ValueError(
-            f"image must be a dense, real array of one to three sides, perhaps with colours, not {array.dtype} {array.shape}"
+            f"image must be a dense, real array of one to three sides, perhaps with colours, not {array.dtype} "
+            f"{array.shape}"
         )
     return array.astype(np.float64).reshape(*sides, n_colours), array.shape

@@ -19,9 +19,7 @@ from sparsuit.recovery.recover import Solver
 from sparsuit.structures.graphs import check_shape
 
 
-def reconstruct(
-    operator: Any, y: Any, shape: Sequence[int], *, wavelet: str = "sym4", real: bool = True
-) -> Array:
+def reconstruct(operator: Any, y: Any, shape: Sequence[int], *, wavelet: str = "sym4", real: bool = True) -> Array:
     """Recover an image, a volume or a one-dimensional signal from `y = operator @ image.ravel()`, plus noise.
 
     Parameters
@@ -53,7 +51,8 @@ def reconstruct(
         is_by_colour and n_colours not in (1, y.shape[1])
     ):
         raise ValueError(
-            f"the operator has shape {operator.shape} and y has shape {y.shape}, which do not fit an image of shape {shape}"
+            f"the operator has shape {operator.shape} and y has shape {y.shape}, which do not fit an image of "
+            f"shape {shape}"
         )
     basis = ImageBasis(sides, 1 if is_by_colour else n_colours, wavelet)
     problem = Problem(basis.under(operator), y, shared_support=True, real=real)

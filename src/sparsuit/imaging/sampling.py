@@ -13,19 +13,13 @@ from sparsuit._runtime.types import Array
 from sparsuit.structures.graphs import check_shape
 
 
-def random_sampling(
-    shape: int | Sequence[int], n_measurements: int, *, random_state: Any = 0
-) -> LinearOperator:
+def random_sampling(shape: int | Sequence[int], n_measurements: int, *, random_state: Any = 0) -> LinearOperator:
     """Random signs, a cosine transform, and a random choice of its rows: a fast stand-in for a Gaussian matrix."""
     n, rng = math.prod(check_shape(shape)), np.random.default_rng(random_state)
     if check_count("n_measurements", n_measurements) > n:
         raise ValueError(f"n_measurements is {n_measurements}, but there are only {n} pixels")
     # The shuffle spreads a compact blob over all frequencies.
-    order, signs, rows = (
-        rng.permutation(n),
-        rng.choice([-1.0, 1.0], n),
-        np.sort(rng.permutation(n)[:n_measurements]),
-    )
+    order, signs, rows = (rng.permutation(n), rng.choice([-1.0, 1.0], n), np.sort(rng.permutation(n)[:n_measurements]))
     back = np.argsort(order)
 
     def forward(pixels: Array) -> Array:
@@ -51,9 +45,7 @@ def fourier_sampling(mask: Any) -> LinearOperator:
         return fft.fftn(pixels.reshape(mask.shape), norm="ortho").ravel()[rows]
 
     def adjoint(values: Array) -> Array:
-        return fft.ifftn(
-            _scatter(values, rows, mask.size).reshape(mask.shape), norm="ortho", overwrite_x=True
-        ).ravel()
+        return fft.ifftn(_scatter(values, rows, mask.size).reshape(mask.shape), norm="ortho", overwrite_x=True).ravel()
 
     return LinearOperator((len(rows), mask.size), forward, adjoint, dtype=np.complex128)
 

@@ -14,9 +14,7 @@ _ROUNDS, _AVERAGED, _MOMENTUM = 30, 12, 0.6
 _DOUBT_SHARE, _RIDGE_SHARE = 0.15, 0.5
 
 
-def without_grid(
-    setting: Setting, belief: Belief, prior: Prior, basis: ImageBasis, cancelled: Array
-) -> Array:
+def without_grid(setting: Setting, belief: Belief, prior: Prior, basis: ImageBasis, cancelled: Array) -> Array:
     """Better coefficients. Message passing can go on only if its errors are white, which a shift keeps them."""
     if any(step.favours_bands for step in setting.steps):
         return _alternate(setting, belief, _Shifted(prior, basis, 1))
@@ -55,10 +53,7 @@ def _alternate(setting: Setting, belief: Belief, prior: _Shifted) -> Array:
     coef = previous = belief.posterior.mean
     total = np.zeros_like(coef)
     for round_ in range(_ROUNDS):
-        coef, previous = (
-            prior.denoise(coef + _MOMENTUM * (coef - previous), _DOUBT_SHARE * doubt, None).mean,
-            coef,
-        )
+        coef, previous = (prior.denoise(coef + _MOMENTUM * (coef - previous), _DOUBT_SHARE * doubt, None).mean, coef)
         for row, step, signal, ridge in zip(coef, setting.steps, setting.signals, ridges, strict=True):
             row += step.correction(signal - step.operator.forward(row), ridge)
         total += coef * (round_ >= _ROUNDS - _AVERAGED)

@@ -22,9 +22,7 @@ class WaveletTransform:
     def __init__(self, tree: WaveletTree) -> None:
         self.tree, self._wavelet = tree, pywt.Wavelet(tree.wavelet)
         if not self._wavelet.orthogonal or tree.wavelet == "dmey":
-            raise ValueError(
-                f"the wavelet must be orthogonal, such as haar, db4 or sym8, not {tree.wavelet!r}"
-            )
+            raise ValueError(f"the wavelet must be orthogonal, such as haar, db4 or sym8, not {tree.wavelet!r}")
 
     def analyse(self, image: Array) -> Array:
         coef = np.zeros(self.tree.layout, image.dtype)
@@ -45,10 +43,7 @@ class WaveletTransform:
             parts = [image, *(coef[place] for place in places)]
             for axis in reversed(range(image.ndim)):
                 side = -(-self.tree.shape[axis] // 2 ** (self.tree.level - scale))
-                parts = [
-                    self._join(low, high, axis, side)
-                    for low, high in zip(parts[::2], parts[1::2], strict=True)
-                ]
+                parts = [self._join(low, high, axis, side) for low, high in zip(parts[::2], parts[1::2], strict=True)]
             image = parts[0]
         return image
 
@@ -76,9 +71,7 @@ class ImageBasis:
         copies, bands = np.arange(n_colours)[:, None], tree.bands()
         parents = np.where(tree.parents < 0, -1, tree.parents + copies * tree.n_features)
         self.structure = (
-            tree
-            if n_colours == 1
-            else Tree(parents.ravel(), bands=(bands + copies * (bands.max() + 1)).ravel())
+            tree if n_colours == 1 else Tree(parents.ravel(), bands=(bands + copies * (bands.max() + 1)).ravel())
         )
 
     def analyse(self, image: Array) -> Array:

@@ -36,15 +36,17 @@ def read_npz(path: Path, name: str | None) -> Table:
             with archive.open(member) as file:
                 is_first_version = np.lib.format.read_magic(file) == (1, 0)
                 shape, _, dtype = (
-                    np.lib.format.read_array_header_1_0
-                    if is_first_version
-                    else np.lib.format.read_array_header_2_0
+                    np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
                 )(file)
             if not dtype.hasobject:
                 shapes[member.removesuffix(".npy")] = shape
     with np.load(path, allow_pickle=False) as arrays:
         if {"format", "data", "shape"} <= shapes.keys():  # from scipy.sparse.save_npz
-            check_fits(path, arrays["shape"], _sparse_bytes(*arrays["shape"], np.prod(shapes["data"])))
+            check_fits(
+                path,
+                arrays["shape"],
+                _sparse_bytes(arrays["shape"][0], arrays["shape"][-1], int(np.prod(shapes["data"]))),
+            )
             return _as_table(path, sparse.load_npz(path), [])
         return _choose(path, name, shapes, arrays.__getitem__)
 
@@ -72,9 +74,7 @@ def read_mat(path: Path, name: str | None) -> Table:
             for key, item in items.items()
             if key not in sparse_names and "MATLAB_empty" not in item.attrs
         }
-        shapes |= {
-            key: (int(items[key].attrs["MATLAB_sparse"]), len(items[key]["jc"]) - 1) for key in sparse_names
-        }
+        shapes |= {key: (int(items[key].attrs["MATLAB_sparse"]), len(items[key]["jc"]) - 1) for key in sparse_names}
 
         def load(key: str) -> Matrix:
             values = (items[key]["data"] if key in sparse_names else items[key])[()]
@@ -89,41 +89,24 @@ def read_mat(path: Path, name: str | None) -> Table:
 
 
 def _sparse_bytes(rows: int, columns: int, entries: int) -> float:
-    return (32 * int(entries) + _BYTES_PER_SPARSE_SIDE * (int(rows) + int(columns))) / max(
-        int(rows) * int(columns), 1
-    )
+    return (32 * int(entries) + _BYTES_PER_SPARSE_SIDE * (int(rows) + int(columns))) / max(int(rows) * int(columns), 1)
 
 
 def _choose(
-    path: Path,
-    name: str | None,
-    shapes: Shapes,
-    load: Callable[[str], Matrix],
-    sparse_names: list[str] | None = None,
+    path: Path, name: str | None, shapes: Shapes, load: Callable[[str], Matrix], sparse_names: list[str] | None = None
 ) -> Table:
     """The named variable; or the only matrix; or, with no matrix, the only vector."""
     ranks = {key: min(sum(side > 1 for side in shape), 2) for key, shape in shapes.items() if 0 not in shape}
     plausible = [key for key, rank in ranks.items() if rank == max(ranks.values())]
     if name not in shapes and (name is not None or len(plausible) != 1):
         listed = ", ".join(
-            f"{key} ({' x '.join(map(str, shapes[key])) or 'one value'})"
-            for key in (shapes if name else plausible)
+            f"{key} ({' x '.join(map(str, shapes[key])) or 'one value'})" for key in (shapes if name else plausible)
         )
-        problem = (
-            f"has no array {name!r}"
-            if name
-            else "has several arrays"
-            if plausible
-            else "has no array of numbers"
-        )
-        raise ValueError(
-            f"{path} {problem}" + (f"; pick one with {path}:NAME from {listed}" if listed else "")
-        )
+        problem = f"has no array {name!r}" if name else "has several arrays" if plausible else "has no array of numbers"
+        raise ValueError(f"{path} {problem}" + (f"; pick one with {path}:NAME from {listed}" if listed else ""))
     key = name or plausible[0]
     check_fits(
-        path,
-        shapes[key],
-        _sparse_bytes(shapes[key][0], shapes[key][1], 0) if key in (sparse_names or ()) else 8,
+        path, shapes[key], _sparse_bytes(shapes[key][0], shapes[key][1], 0) if key in (sparse_names or ()) else 8
     )
     others = ", ".join(each for each in shapes if each != key)
     return _as_table(

@@ -13,6 +13,8 @@ from sparsuit._runtime.types import Array
 from sparsuit.io.layout import LINE, MISSING, Layout, find_layout, records
 from sparsuit.io.table import Table
 
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
+
 
 def parse_table(path: Path, text: str, has_header: bool | None) -> Table:
     layout = find_layout(path, text, has_header)
@@ -23,20 +25,21 @@ def parse_table(path: Path, text: str, has_header: bool | None) -> Table:
         raise ValueError(f"{path} cannot be parsed: {error}") from None
     lines = None
     has_text = not all(map(pd.api.types.is_numeric_dtype, frame.dtypes.iloc[int(layout.has_names) :]))
-    if (
-        has_text or frame.shape[1] != layout.width or frame.iloc[:, -1].isna().any()
-    ):  # pandas pads a short row
+    if has_text or frame.shape[1] != layout.width or frame.iloc[:, -1].isna().any():  # pandas pads a short row
         lines = _audit(path, text, layout)
         frame, lines = frame[lines > 0], lines[lines > 0]
 
+    notes = []
+    if layout.has_names and (last := str(frame[0].iloc[-1]).strip()).lower().rstrip(":") in _TOTALS:
+        frame, lines = frame.iloc[:-1].copy(), None if lines is None else lines[:-1]
+        notes.append(f"left out the last row, {last!r}")
+
     headings = [name or f"column {at + 1}" for at, name in enumerate(layout.header or [""] * layout.width)]
-    numeric, texts, notes = [], {}, []
+    numeric, texts = [], {}
     for at in range(layout.has_names, layout.width):
         column = frame[at]
         if lines is not None and column.isna().all():
-            notes += (
-                [f"left out the empty column {headings[at]!r}"] if layout.header and layout.header[at] else []
-            )
+            notes += [f"left out the empty column {headings[at]!r}"] if layout.header and layout.header[at] else []
             continue
         if lines is not None and not pd.api.types.is_numeric_dtype(column):
             if (numbers := _as_numbers(path, column, layout, lines, headings[at])) is None:
@@ -55,9 +58,7 @@ def _parse(text: str, layout: Layout) -> Any:
     start = 0
     for line in itertools.islice(LINE.finditer(text), layout.first_line - 1):
         start = line.end()
-    with warnings.catch_warnings(
-        action="ignore", category=pd.errors.DtypeWarning
-    ):  # mixed columns are checked after
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # mixed columns are checked after
         return pd.read_csv(
             io.BytesIO(text[start:].encode()),
             sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
@@ -65,8 +66,8 @@ def _parse(text: str, layout: Layout) -> Any:
             decimal=layout.decimal,
             thousands=layout.thousands,
             skipinitialspace=True,
-            converters={0: str} if layout.has_names else None,
-            na_values=MISSING,
+            dtype={0: str} if layout.has_names else None,
+            na_values=dict.fromkeys(range(1, layout.width), MISSING) if layout.has_names else MISSING,
             keep_default_na=False,
         )
 
@@ -78,7 +79,8 @@ def _audit(path: Path, text: str, layout: Layout) -> Array:
         if line >= layout.first_line:
             if len(cells) != layout.width and (any(cells) or len(cells) > layout.width):
                 raise ValueError(
-                    f"{path}, line {line}, column {min(len(cells), layout.width) + 1}: the row has {len(cells)} fields, but the others have {layout.width}"
+                    f"{path}, line {line}, column {min(len(cells), layout.width) + 1}: the row has {len(cells)} "
+                    f"fields, but the others have {layout.width}"
                 )
             lines.append(line if any(cells) else 0)
     return np.array(lines)
@@ -86,9 +88,7 @@ def _audit(path: Path, text: str, layout: Layout) -> Array:
 
 def _as_numbers(path: Path, column: Any, layout: Layout, lines: Array, heading: str) -> Any:
     """The column as numbers; None if it is text; an error if it is mostly numbers."""
-    cells = column.astype(object).map(
-        lambda cell: cell if not isinstance(cell, str) else _plain(cell.strip(), layout)
-    )
+    cells = column.astype(object).map(lambda cell: cell if not isinstance(cell, str) else _plain(cell.strip(), layout))
     numbers = pd.to_numeric(cells, errors="coerce")
     is_text = (numbers.isna() & cells.notna()).to_numpy()
     if is_text.any() and numbers.notna().sum() >= is_text.sum():
@@ -104,6 +104,4 @@ def _plain(cell: str, layout: Layout) -> str | None:
         return None
     if layout.decimal == "," and "." in cell and not layout.thousands:
         return f"({cell})"  # among decimal commas, a point could mark thousands
-    return (
-        cell.replace("\N{MINUS SIGN}", "-").replace(layout.thousands or "\0", "").replace(layout.decimal, ".")
-    )
+    return cell.replace("\N{MINUS SIGN}", "-").replace(layout.thousands or "\0", "").replace(layout.decimal, ".")

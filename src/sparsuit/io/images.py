@@ -15,7 +15,7 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".pp
 
 
 def read_image(path: str | Path) -> Array:
-    """The pixels as stored, turned upright: (height, width), with a last axis for colours and opacity if it has them."""
+    """The pixels as stored, turned upright: (height, width), with a last axis for any colours and opacity."""
     with Image.open(path) as file:
         if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":
             raise ValueError(f"{path} holds several frames; save each as a file of its own")
@@ -24,9 +24,7 @@ def read_image(path: str | Path) -> Array:
         image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
     pixels = np.asarray(image)
     return (
-        pixels.astype(np.uint16)
-        if image.mode.startswith("I") and 0 <= pixels.min() <= pixels.max() < 2**16
-        else pixels
+        pixels.astype(np.uint16) if image.mode.startswith("I") and 0 <= pixels.min() <= pixels.max() < 2**16 else pixels
     )
 
 
@@ -43,16 +41,14 @@ def write_image(path: str | Path, pixels: Any, dtype: Any = np.uint8) -> None:
         ):
             raise ValueError(f"{path} cannot hold {np.dtype(dtype)} pixels; use .tif or .npy")
         Image.fromarray(np.asarray(pixels, dtype)).save(
-            scratch, **({"quality": 95} if "jp" in scratch.suffix else {})
+            scratch, None, **({"quality": 95} if "jp" in scratch.suffix else {})
         )
 
 
 def read_folder(folder: Path) -> Table:
     """One row of grey levels, from 0 to 255, for each image. Subfolders' names are the text column "folder"."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    paths = [
-        path for path in files if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
-    ]
+    paths = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")]
     if not paths:
         raise ValueError(f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)})")
     with Image.open(paths[0]) as first:
@@ -63,12 +59,8 @@ def read_folder(folder: Path) -> Table:
     values = np.array(
         [np.asarray(image.resize(size, Image.Resampling.BILINEAR)).ravel() for image in images], np.float64
     )
-    notes = (
-        [f"skipped {len(files) - len(paths)} file(s) that are not images"] if len(files) > len(paths) else []
-    )
-    notes += (
-        [f"resized {len(paths) - n_alike} image(s) to {size[0]} x {size[1]}"] if n_alike < len(paths) else []
-    )
+    notes = [f"skipped {len(files) - len(paths)} file(s) that are not images"] if len(files) > len(paths) else []
+    notes += [f"resized {len(paths) - n_alike} image(s) to {size[0]} x {size[1]}"] if n_alike < len(paths) else []
     places = [path.relative_to(folder) for path in paths]
     parents = np.array([place.parent.as_posix() for place in places])
     text = {"folder": parents} if len(set(parents)) > 1 else {}

@@ -20,9 +20,7 @@ _DELIMITERS = "\t;,| "
 _HEAD_LINES = 60
 _NUMBER = re.compile(r"[+-]?((\d[\d.,]*\d|\d+\.?|[.,]\d+)([eE][+-]?\d+)?|inf|Inf)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_NAME_HEADINGS = frozenset(
-    ["", "id", "index", "name", "sample", "sample_id", "sampleid", "row.names", "unnamed: 0"]
-)
+_NAME_HEADINGS = frozenset(["", "id", "index", "name", "sample", "sample_id", "sampleid", "row.names", "unnamed: 0"])
 
 Record = tuple[int, list[str]]
 
@@ -99,11 +97,11 @@ def find_layout(path: Path, text: str, has_header: bool | None) -> Layout:
         for column in zip(*(c for c in body if len(c) == width), strict=True)
     ]
     numeric = [at for at, cells in enumerate(columns) if 2 * sum(map(is_number, cells)) > len(cells)]
-    if not numeric:
-        raise ValueError(f"{path} has no column of numbers")
+    if not numeric:  # labels alone: a heading is the word that does not come again
+        has_header = all(rows[0][1][-1] != cells[-1] for _, cells in rows[1:]) if has_header is None else has_header
 
     used = sum(map(bool, columns))
-    while len(rows) > 1 and _is_title(rows[0][1], rows[1][1], used, numeric):
+    while numeric and len(rows) > 1 and _is_title(rows[0][1], rows[1][1], used, numeric):
         rows = rows[1:]
     first = rows[0][1]
     if has_header is None:
@@ -112,9 +110,7 @@ def find_layout(path: Path, text: str, has_header: bool | None) -> Layout:
     if not rows:
         raise ValueError(f"{path} has a header and no data")
     if header is not None and len(header) == width - 1:
-        header = (
-            [*header, ""] if not columns[-1] else ["", *header]
-        )  # R leaves out the heading of its row names
+        header = [*header, ""] if not columns[-1] else ["", *header]  # R leaves out the heading of its row names
     if header is not None:
         header = (header + [""] * width)[:width] if not any(header[width:]) else header
         if len(header) != width or any(columns[at] for at in range(len(first) + 1, width)):
@@ -123,9 +119,7 @@ def find_layout(path: Path, text: str, has_header: bool | None) -> Layout:
             )
     is_distinct = len(set(columns[0])) == len(columns[0]) > 0
     has_names = (
-        width > 1
-        and is_distinct
-        and (0 not in numeric or (header is not None and header[0].lower() in _NAME_HEADINGS))
+        width > 1 and is_distinct and (0 not in numeric or (header is not None and header[0].lower() in _NAME_HEADINGS))
     )
     numbers = [cell for _, cells in rows for cell in cells[has_names:] if is_number(cell)]
     return Layout(delimiter, *_number_format(path, numbers, delimiter), rows[0][0], width, header, has_names)
@@ -137,32 +131,25 @@ def _plausibility(rows: list[Record], delimiter: str) -> float:
     count = len(rows) - len(rows) // 2
     if delimiter != "," and len(cells) == count:  # it splits nothing
         return -1.0
-    return sum(is_number(cell) or cell in MISSING for cell in cells) / max(len(cells), 1) + 1e-3 * (
-        len(cells) > count
-    )
+    return sum(is_number(cell) or cell in MISSING for cell in cells) / max(len(cells), 1) + 1e-3 * (len(cells) > count)
 
 
 def _is_title(cells: list[str], following: list[str], used: int, numeric: list[int]) -> bool:
     filled = [cell for cell in cells if cell]
     if len(filled) > max(used // 2, 2) or all(map(is_number, filled)):
         return cells[0].startswith("#") and not _has_numbers(following, numeric)
-    return not _has_numbers(following, numeric) or (
-        len(filled) < used - 1 and not _has_numbers(cells, numeric)
-    )
+    return not _has_numbers(following, numeric) or (len(filled) < used - 1 and not _has_numbers(cells, numeric))
 
 
 def _has_numbers(cells: list[str], numeric: list[int]) -> bool:
     return 2 * sum(
-        at < len(cells) and (is_number(cells[at]) or (bool(cells[at]) and cells[at] in MISSING))
-        for at in numeric
+        at < len(cells) and (is_number(cells[at]) or (bool(cells[at]) and cells[at] in MISSING)) for at in numeric
     ) >= len(numeric)
 
 
 def _is_header(cells: list[str], following: list[str], width: int, numeric: list[int]) -> bool:
     if not _has_numbers(cells, numeric) or (
-        width > 1
-        and cells[0].lower() in _NAME_HEADINGS
-        and (cells[0] or 0 not in numeric or following[0] in "01")
+        width > 1 and cells[0].lower() in _NAME_HEADINGS and (cells[0] or 0 not in numeric or following[0] in "01")
     ):
         return True
     counts_up = [str(number) for number in range(width)]  # as pandas heads a bare matrix
@@ -181,5 +168,6 @@ def _number_format(path: Path, numbers: list[str], delimiter: str) -> tuple[str,
     if delimiter == ";":
         return ",", None
     raise ValueError(
-        f"{path}: the comma in {with_comma[0]!r} could mark decimals or thousands; save the file without thousands marks, or with decimal points"
+        f"{path}: the comma in {with_comma[0]!r} could mark decimals or thousands; save the file without "
+        "thousands marks, or with decimal points"
     )

@@ -19,11 +19,7 @@ _ARRAY_READERS = {".npy": read_npy, ".npz": read_npz, ".mat": read_mat, ".mtx": 
 def split_source(source: str | Path) -> tuple[Path, str | None]:
     """The file in `FILE` or `FILE:NAME`, and the name."""
     file, _, name = str(source).rpartition(":")
-    return (
-        (Path(file), name)
-        if file and not Path(source).exists() and Path(file).is_file()
-        else (Path(source), None)
-    )
+    return (Path(file), name) if file and not Path(source).exists() and Path(file).is_file() else (Path(source), None)
 
 
 def read_table(source: str | Path, *, transpose: bool = False, header: bool | None = None) -> Table:
@@ -43,9 +39,7 @@ def read_table(source: str | Path, *, transpose: bool = False, header: bool | No
         elif name is not None and suffix != ".xlsx":
             raise ValueError(f"{path} is one table, so it has no part named {name!r}")
         else:
-            table = parse_table(
-                path, sheet_text(path, name) if suffix == ".xlsx" else read_text(path), header
-            )
+            table = parse_table(path, sheet_text(path, name) if suffix == ".xlsx" else read_text(path), header)
     except (
         zipfile.BadZipFile,
         zlib.error,

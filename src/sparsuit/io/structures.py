@@ -49,7 +49,7 @@ def read_structure(form: str, n_features: int, feature_names: list[str] | None =
             shape = tuple(map(int, sides.split("x")))
             if not n_features / 2 ** len(shape) <= math.prod(shape) <= n_features:
                 raise ValueError(f"{form} has {math.prod(shape)} features, but the data has {n_features}")
-            return Grid(shape) if kind == "grid" else WaveletTree(shape, *wavelet[:1])
+            return Grid(shape) if kind == "grid" else WaveletTree(shape, wavelet[0] if wavelet else "haar")
     if kind not in ("groups", "tree", "graph") or not detail:
         raise ValueError(f"the structure must be {FORMS}, not {form!r}")
     path = Path(detail)
@@ -71,9 +71,7 @@ def read_structure(form: str, n_features: int, feature_names: list[str] | None =
 
 def _short_rows(path: Path) -> list[list[str]]:
     text = read_text(path)
-    delimiter = next(
-        (each for each in "\t;," if all(len(cells) > 1 for _, cells in head(text, each)[-3:])), None
-    )
+    delimiter = next((each for each in "\t;," if all(len(cells) > 1 for _, cells in head(text, each)[-3:])), None)
     is_spaced = {len(cells) for _, cells in head(text, " ")} in ({2}, {3})
     rows = [
         (line, cells)
@@ -85,9 +83,7 @@ def _short_rows(path: Path) -> list[list[str]]:
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     for line, cells in rows:
         if len(cells) != width:
-            raise ValueError(
-                f"{path}, line {line}: the row has {len(cells)} fields, but the others have {width}"
-            )
+            raise ValueError(f"{path}, line {line}: the row has {len(cells)} fields, but the others have {width}")
     return [cells for _, cells in rows]
 
 

@@ -76,5 +76,6 @@ def check_fits(path: Path, shape: Sequence[int], bytes_each: float = 8) -> None:
     if needed > limit:
         size = " x ".join(f"{side:,}" for side in shape)
         raise ValueError(
-            f"{path} holds {size} values, which need {needed / 2**30:,.1f} GB; the limit is half the memory, {limit / 2**30:.1f} GB"
+            f"{path} holds {size} values, which need {needed / 2**30:,.1f} GB; the limit is half the memory, "
+            f"{limit / 2**30:.1f} GB"
         )

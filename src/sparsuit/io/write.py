@@ -22,16 +22,11 @@ def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Pa
     target = path.resolve()
     if not target.parent.is_dir() or target.is_dir():
         raise ValueError(
-            f"cannot write {path}: "
-            + ("it is a folder" if target.is_dir() else f"there is no folder {path.parent}")
+            f"cannot write {path}: " + ("it is a folder" if target.is_dir() else f"there is no folder {path.parent}")
         )
     for given in inputs:
         is_inside = given.resolve() in target.parents and path.suffix.lower() not in TABLE_SUFFIXES
-        if (
-            given.resolve() == target
-            or is_inside
-            or (given.exists() and target.exists() and target.samefile(given))
-        ):
+        if given.resolve() == target or is_inside or (given.exists() and target.exists() and target.samefile(given)):
             raise ValueError(f"cannot write {path}: it would change {given}, which this command also uses")
     tempfile.TemporaryFile(dir=target.parent).close()
 
@@ -57,16 +52,13 @@ def write_table(path: str | Path, columns: Mapping[str, Any], *, matrix: Any = N
         elif scratch.suffix == ".npy":
             numbers = [each for each in arrays.values() if each.dtype.kind in "biufc"]
             np.save(
-                scratch,
-                (numbers[0] if len(numbers) == 1 else np.column_stack(numbers)) if matrix is None else matrix,
+                scratch, (numbers[0] if len(numbers) == 1 else np.column_stack(numbers)) if matrix is None else matrix
             )
         elif scratch.suffix == ".npz":
             np.savez(scratch, allow_pickle=False, **arrays)
         else:  # MATLAB wants identifiers, and text as cells
             named = {
-                re.sub(r"\W", "_", name, flags=re.ASCII): each.astype(object)
-                if each.dtype.kind == "U"
-                else each
+                re.sub(r"\W", "_", name, flags=re.ASCII): each.astype(object) if each.dtype.kind == "U" else each
                 for name, each in arrays.items()
             }
             scipy.io.savemat(scratch, named, oned_as="column")

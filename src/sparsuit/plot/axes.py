@@ -24,12 +24,10 @@ def axes_for(ax: Any, n_panels: int = 1, *, stacked: bool = False) -> Any:
 
 def cluster_colours(labels: Array) -> Array:
     """Grey for -1."""
-    palette = np.array(colormaps["tab20"].colors)[
+    palette = colormaps["tab20"](np.arange(20))[:, :3][
         np.r_[0:14:2, 16, 18, 1:14:2, 17, 19]
     ]  # strong ones first, and no grey
-    return np.where(
-        (labels == -1)[:, None], 0.75, palette[np.unique(labels, return_inverse=True)[1] % len(palette)]
-    )
+    return np.where((labels == -1)[:, None], 0.75, palette[np.unique(labels, return_inverse=True)[1] % len(palette)])
 
 
 def literal(text: Any) -> str:

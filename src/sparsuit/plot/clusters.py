@@ -21,11 +21,7 @@ def affinity(matrix: Any, labels: Any, *, ax: Any = None) -> Any:
         place[links.row], place[links.col], min(n, _AFFINITY_CELLS), [(0, n)] * 2, weights=np.abs(links.data)
     )[0]
     ax.imshow(
-        cells,
-        cmap="Greys",
-        vmin=0,
-        vmax=np.quantile(cells[cells > 0], 0.7) if cells.any() else 1,
-        extent=(0, n, n, 0),
+        cells, cmap="Greys", vmin=0, vmax=np.quantile(cells[cells > 0], 0.7) if cells.any() else 1, extent=(0, n, n, 0)
     )
     sizes = np.unique(labels, return_counts=True)[1]
     for end, size in zip(sizes.cumsum(), sizes, strict=True):
@@ -39,9 +35,7 @@ def affinity(matrix: Any, labels: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def montage(
-    images: Any, labels: Any, shape: Sequence[int] | None = None, *, n_each: int = 10, ax: Any = None
-) -> Any:
+def montage(images: Any, labels: Any, shape: Sequence[int] | None = None, *, n_each: int = 10, ax: Any = None) -> Any:
     """A column of each cluster's images, spread over its members. Rows of `images` are reshaped to `shape`."""
     ax, labels = axes_for(ax), np.asarray(labels)
     images = np.asarray(images) if shape is None else np.reshape(images, (-1, *shape))
@@ -49,9 +43,7 @@ def montage(
     sheet = np.ones((n_each, height + 1, len(names), width + 1, *images.shape[3:]))
     for column, name in enumerate(names):
         members = np.flatnonzero(labels == name)
-        for row, member in enumerate(
-            members[np.linspace(0, len(members) - 1, min(n_each, len(members))).astype(int)]
-        ):
+        for row, member in enumerate(members[np.linspace(0, len(members) - 1, min(n_each, len(members))).astype(int)]):
             image = images[member].astype(float)
             sheet[row, :height, column, :width] = (image - image.min()) / (np.ptp(image) or 1)
     ax.imshow(sheet.reshape(n_each * (height + 1), -1, *images.shape[3:]), cmap="gray", vmin=0, vmax=1)

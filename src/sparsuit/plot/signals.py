@@ -12,17 +12,14 @@ _NAMED_CURVES = 12
 
 
 def recovery(fit: Any, shape: Sequence[int] | None = None, *, truth: Any = None, ax: Any = None) -> Any:
-    """A `Recovery`'s first signal, as a line or as an image of `shape`, beside the chance that each entry is nonzero."""
+    """A `Recovery`'s first signal, as a line or an image of `shape`, beside the chance that each entry is nonzero."""
     coef, probability = (np.reshape(each, (len(each), -1))[:, 0] for each in (fit.coef, fit.probability))
     coef = np.abs(coef) if np.iscomplexobj(coef) else coef
     is_image = shape is not None and len(shape) == 2
     values, chances = panels = axes_for(ax, 2, stacked=not is_image)
     if is_image:
         reach = np.quantile(np.abs(coef[probability > 0.5]), 0.98) if (probability > 0.5).any() else 1
-        for panel, image, style in [
-            (values, coef, ("RdBu_r", -reach, reach)),
-            (chances, probability, ("Greys", 0, 1)),
-        ]:
+        for panel, image, style in [(values, coef, ("RdBu_r", -reach, reach)), (chances, probability, ("Greys", 0, 1))]:
             drawn = panel.imshow(image.reshape(shape), cmap=style[0], vmin=style[1], vmax=style[2])
             panel.figure.colorbar(drawn, ax=panel, location="bottom", shrink=0.8)
             panel.set(xticks=[], yticks=[])
@@ -67,9 +64,7 @@ def selection_path(fit: Any, *, names: Sequence[str] | None = None, ax: Any = No
         )
         ax.plot(np.append(0, curve), **style)
     if named:
-        ax.legend(
-            title="Selected", fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
-        )
+        ax.legend(title="Selected", fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="Step", ylabel="Coefficient")
     return ax

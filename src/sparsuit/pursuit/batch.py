@@ -77,12 +77,7 @@ def make_workspace(
 
 @lanes_kernel
 def pursue_block(
-    dictionary: Dictionary,
-    rules: Rules,
-    signals: Signals,
-    work: Workspace,
-    answers: Answers,
-    cancelled: Array,
+    dictionary: Dictionary, rules: Rules, signals: Signals, work: Workspace, answers: Answers, cancelled: Array
 ) -> bool:
     """Write every signal's answer. False if a signal is not finite."""
     dictionary, rules, signals = by_reference(dictionary), by_reference(rules), by_reference(signals)
@@ -184,9 +179,7 @@ def _load(dictionary: Dictionary, signals: Signals, work: Workspace, first: int,
             products = dictionary.rough_gram[signals.atoms[first + row]]
             set_scaled(work.correlations[row], products, GRAM_UNIT, len(dictionary.norms))
     else:
-        multiply(
-            dictionary.rough, work.vectors[: count * n_channels], work.correlations[: count * n_channels]
-        )
+        multiply(dictionary.rough, work.vectors[: count * n_channels], work.correlations[: count * n_channels])
     return True
 
 
@@ -196,9 +189,7 @@ def _power_of_two(norm: float) -> float:
 
 
 @inline
-def _start(
-    dictionary: Dictionary, signals: Signals, work: Workspace, pursuit: Pursuit, first: int, row: int
-) -> None:
+def _start(dictionary: Dictionary, signals: Signals, work: Workspace, pursuit: Pursuit, first: int, row: int) -> None:
     fit, room, progress = pursuit.fit, pursuit.screen.room, pursuit.progress
     progress.signal, progress.scale = first + row, work.scales[row]
     progress.target = (signals.max_residual[first + row] / progress.scale) ** 2

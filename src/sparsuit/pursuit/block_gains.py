@@ -64,10 +64,7 @@ class ProjectedGain:
         ranks = np.minimum(widths, length)
         self._column_starts = np.concatenate([[0], np.cumsum(ranks)])
         self._factor_starts = np.concatenate([[0], np.cumsum(ranks * (ranks + 1) // 2)])
-        self._columns, self._factors = (
-            np.empty(self._column_starts[-1], np.int32),
-            np.empty(self._factor_starts[-1]),
-        )
+        self._columns, self._factors = (np.empty(self._column_starts[-1], np.int32), np.empty(self._factor_starts[-1]))
         self._ranks, self._covered = np.full(len(widths), -1), ledger.covered.copy()
         signal = padded_zeros((1, 0, length))
         self._scratch = make_fits(1, signal, np.zeros((1, 0)), int(ranks.max()), precision=precision)

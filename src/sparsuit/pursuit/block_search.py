@@ -134,9 +134,7 @@ def _follow(search: BlockSearch, cancelled: Array, keep_path: bool) -> Found:
     keeps_last = not rule.by_code_length and rule.penalty is None
     path, best = [], search.step()
     while (stop := search.limit_reached()) is None and not cancelled[0]:
-        if not search.grow(
-            refit.quota if rule.n_nonzero is None else min(refit.quota, rule.n_nonzero - refit.rank)
-        ):
+        if not search.grow(refit.quota if rule.n_nonzero is None else min(refit.quota, rule.n_nonzero - refit.rank)):
             stop = Stop.LEAST_SQUARES
             break
         if keep_path:
@@ -166,13 +164,9 @@ def _worth_keeping(search: BlockSearch, ledger: Ledger) -> list[int]:
         return search.chosen
     freedom = refit.n_channels * (refit.n_measurements - refit.rank)
     saved = np.zeros(len(ledger.covered))
-    saved[refit.features] = (
-        refit.importance() * freedom / (2 * np.log(2) * max(refit.energy, refit.exact_energy))
-    )
+    saved[refit.features] = refit.importance() * freedom / (2 * np.log(2) * max(refit.energy, refit.exact_energy))
     per_feature = (
-        max(search.data_bits(refit.rank) - search.data_bits(refit.rank - 1), 0)
-        * refit.rank
-        / len(refit.features)
+        max(search.data_bits(refit.rank) - search.data_bits(refit.rank - 1), 0) * refit.rank / len(refit.features)
     )
     # A feature that saves far more than it costs must not pay for useless ones in the same block.
     saved = np.minimum(saved, 2 * per_feature + 2 * np.median(ledger.prices)) - per_feature
@@ -181,9 +175,7 @@ def _worth_keeping(search: BlockSearch, ledger: Ledger) -> list[int]:
     kept, most, total = 0, 0.0, 0.0
     while True:
         gains = ledger.blocks @ np.where(ledger.covered, 0, saved)
-        blocks, features = take_blocks(
-            ledger, gains, len(chosen) // 8, noise=0.0, budget=np.inf, free_first=False
-        )
+        blocks, features = take_blocks(ledger, gains, len(chosen) // 8, noise=0.0, budget=np.inf, free_first=False)
         if not blocks:
             return chosen[:kept]
         chosen += blocks

@@ -48,6 +48,8 @@ def make_dictionary(planes: list[Matrix], *, name: str = "A", masked: bool = Fal
     if n_atoms > MAX_ATOMS:
         raise ValueError(f"{name} has {n_atoms:,} atoms; the limit is {MAX_ATOMS:,}")
     stride = padded(n_atoms)
+    columns: Rows
+    rough: Rows
     if sparse.issparse(planes[0]):
         gap = sparse.csc_array((n_rows, stride - n_atoms))
         joined = sparse.hstack([part for plane in planes for part in (plane, gap)], "csc", np.float64)
@@ -117,9 +119,7 @@ def with_gram(dictionary: Dictionary, *, exact: bool, n_jobs: int | None) -> Dic
         if exact:
             _set_symmetric(gram, rows, others, tile)
         tile *= 1 / GRAM_UNIT
-        _set_symmetric(
-            rough_gram, rows, others, np.rint(tile, out=tile).clip(-32767, 32767, out=tile).astype(np.int16)
-        )
+        _set_symmetric(rough_gram, rows, others, np.rint(tile, out=tile).clip(-32767, 32767, out=tile).astype(np.int16))
 
     seconds = min(n, _GRAM_TILE) ** 2 * source.shape[1] * 3e-11
     run_blocks(fill_tile, len(pairs), 1, n_jobs=n_jobs, seconds_each=seconds)

@@ -53,9 +53,7 @@ class Outcome(NamedTuple):
         paths = [part.paths for part in parts if part.paths is not None]
         return cls(
             Codes.join([part.codes for part in parts]),
-            Paths(np.concatenate([p.n_steps for p in paths]), Codes.join([p.codes for p in paths]))
-            if paths
-            else None,
+            Paths(np.concatenate([p.n_steps for p in paths]), Codes.join([p.codes for p in paths])) if paths else None,
             np.concatenate([part.residual_norm for part in parts]),
             np.concatenate([part.stop for part in parts]),
         )
@@ -100,9 +98,7 @@ def pursue(
     entries = capacity + 1 if settings.keep_path else 1
     memory = 8 * n_channels * (len(sample.values) * length + 2 * entries * capacity)
     size = block_size(n_signals, seconds_each=seconds, bytes_each=memory, at_least=64)
-    return Outcome.join(
-        run_blocks(work, n_signals, size, n_jobs=n_jobs, progress=progress, seconds_each=seconds)
-    )
+    return Outcome.join(run_blocks(work, n_signals, size, n_jobs=n_jobs, progress=progress, seconds_each=seconds))
 
 
 def _choose_form(

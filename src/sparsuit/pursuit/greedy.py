@@ -263,9 +263,7 @@ def _write(dictionary: Dictionary, pursuit: Pursuit, answers: Answers, entry: in
     size = 0
     for i in range(fit.state.size):
         column = fit.support[i]
-        plane, atom = (
-            (0, np.int64(column)) if column < dictionary.stride else divmod(column, dictionary.stride)
-        )
+        plane, atom = (0, np.int64(column)) if column < dictionary.stride else divmod(column, dictionary.stride)
         if size == 0 or atoms[size - 1] != atom:
             atoms[size] = atom
             size += 1

@@ -48,9 +48,7 @@ class Fit(NamedTuple):
     state: Record
 
 
-def make_fits(
-    n_fits: int, signal: Array, mask: Array, capacity: int, *, precision: float, ridge: float = 0.0
-) -> Fit:
+def make_fits(n_fits: int, signal: Array, mask: Array, capacity: int, *, precision: float, ridge: float = 0.0) -> Fit:
     """Memory for fits of up to `capacity` columns, stacked along a first axis.
 
     `precision` is the machine epsilon of the user's data.
@@ -150,11 +148,7 @@ def _project(basis: Array, size: int, cross: Array, out: Array) -> float:
         x, y, z, w = total(on_a), total(on_b), total(on_c), total(on_d)
         at = 0
         while at <= i:
-            store(
-                out,
-                at,
-                load(out, at) - (load(a, at) * x + load(b, at) * y + load(c, at) * z + load(d, at) * w),
-            )
+            store(out, at, load(out, at) - (load(a, at) * x + load(b, at) * y + load(c, at) * z + load(d, at) * w))
             at += width(out)
         energy += x * x + y * y + z * z + w * w
         i += 4

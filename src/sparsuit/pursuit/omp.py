@@ -74,9 +74,7 @@ def omp(
     >>> omp([[1, 8], [0, 6]], [2, 0], n_nonzero=1).coef
     array([2., 0.])
     """
-    problem = Problem(
-        A, y, observed=observed, shared_support=shared_support, real=real, column_norms=column_norms
-    )
+    problem = Problem(A, y, observed=observed, shared_support=shared_support, real=real, column_norms=column_norms)
     check_choice("rule", rule, ("omp", "ols"))
     if positive and problem.is_complex:
         raise ValueError("positive=True needs real A and y, since complex coefficients have no sign")
@@ -101,9 +99,7 @@ def omp(
         return Signals(*problem.signals(tasks), limits[tasks].astype(np.float64), _NO_ATOMS)
 
     try:
-        outcome = pursue(
-            problem.dictionary(), read, problem.n_tasks, settings, n_jobs=n_jobs, progress=progress
-        )
+        outcome = pursue(problem.dictionary(), read, problem.n_tasks, settings, n_jobs=n_jobs, progress=progress)
     except NotFiniteError:
         pass
     else:
@@ -121,13 +117,9 @@ def _with_operator(
     from sparsuit.structures.unstructured import Unstructured
 
     def rule_for(task: int) -> Rule:
-        return Rule(
-            n_nonzero=settings.n_nonzero, max_residual=None if settings.by_code_length else limits[task]
-        )
+        return Rule(n_nonzero=settings.n_nonzero, max_residual=None if settings.by_code_length else limits[task])
 
-    search = task_searcher(
-        problem, Unstructured(problem.n_atoms).ledger(), rule_for, keep_path=settings.keep_path
-    )
+    search = task_searcher(problem, Unstructured(problem.n_atoms).ledger(), rule_for, keep_path=settings.keep_path)
     outcome, _ = search_all(problem, search, n_jobs=n_jobs, progress=progress)
     return SparseFit(*problem.result_fields(*outcome))
 

@@ -56,9 +56,7 @@ class Problem:
             self._split_parts()
         self.dtype = np.dtype(("dD", "fF")[self.precision > 1e-10][self.is_complex])
         self._column_norms = self._check_operators(column_norms)
-        masks_differ = (
-            self.observed is not None and shared_support and (self.observed != self.observed[:, :1]).any()
-        )
+        masks_differ = self.observed is not None and shared_support and (self.observed != self.observed[:, :1]).any()
         self._is_stacked = len(self.matrices) > 1 or bool(masks_differ)
 
     def _check_shapes(self, shared_support: bool) -> None:
@@ -175,9 +173,7 @@ class Problem:
         coef = coef.T.astype(self.dtype, copy=False).ravel()
         if self.signals_per_task == 1:
             return codes._replace(coef=coef)
-        return Codes(
-            np.tile(codes.sizes, self.signals_per_task), np.tile(codes.atoms, self.signals_per_task), coef
-        )
+        return Codes(np.tile(codes.sizes, self.signals_per_task), np.tile(codes.atoms, self.signals_per_task), coef)
 
     def residual_norms(self, coef: Array) -> Array:
         """Of each signal, for dense coefficients with one signal a row."""
@@ -192,9 +188,7 @@ class Problem:
             norms.append(np.hypot.reduce(np.abs(values[known] - fitted[known]), initial=0.0))
         return np.array(norms)
 
-    def result_fields(
-        self, codes: Codes, paths: Paths | None, residual_norm: Array, stop: Array
-    ) -> tuple[Any, ...]:
+    def result_fields(self, codes: Codes, paths: Paths | None, residual_norm: Array, stop: Array) -> tuple[Any, ...]:
         """The fields of a `SparseFit`, from results for each task."""
         codes = self.restore(codes)
         if paths is not None:

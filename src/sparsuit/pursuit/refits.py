@@ -89,9 +89,7 @@ class MatrixRefit(Refit):
         self.n_channels, self.n_measurements = signal.shape
         self._n_planes = len(dictionary.norms) // dictionary.stride
         scaled, self._residual = padded_zeros((1, *signal.shape)), padded_zeros(signal.shape)
-        scaled[0, :, : signal.shape[1]] = self._residual[:, : signal.shape[1]] = self._start(
-            signal, precision
-        )
+        scaled[0, :, : signal.shape[1]] = self._residual[:, : signal.shape[1]] = self._start(signal, precision)
         self._fits = make_fits(1, scaled, np.zeros((1, 0)), _FIRST_CAPACITY, precision=precision, ridge=ridge)
         self._state = self._fits.state[0]
         self._state["energy"], self._state["trusted_down_to"] = self.signal_energy, np.inf
@@ -142,9 +140,7 @@ class MatrixRefit(Refit):
 
 
 class OperatorRefit(Refit):
-    def __init__(
-        self, operators: list[Operator], norms: list[Array], signals: Array, precision: float
-    ) -> None:
+    def __init__(self, operators: list[Operator], norms: list[Array], signals: Array, precision: float) -> None:
         """One operator of unit columns, and what they were divided by, for each row of `signals`."""
         self._operators, self._norms = operators, norms
         self._signals = self._start(signals, max(precision, 1e-11))
@@ -187,15 +183,11 @@ class OperatorRefit(Refit):
                 return operator.adjoint(synthesise(coef, operator))[self.features]
 
             gradient = operator.adjoint(self._residual[channel])[self.features]
-            self._coef[channel] += conjugate_gradients(
-                normal, gradient, tolerance=tolerance, max_steps=max_steps
-            )
+            self._coef[channel] += conjugate_gradients(normal, gradient, tolerance=tolerance, max_steps=max_steps)
             self._residual[channel] = self._signals[channel] - synthesise(self._coef[channel])
 
     def correlations(self) -> Array:
-        found = np.array(
-            [each.adjoint(row) for each, row in zip(self._operators, self._residual, strict=True)]
-        )
+        found = np.array([each.adjoint(row) for each, row in zip(self._operators, self._residual, strict=True)])
         return np.stack([found.real, found.imag], axis=1) if np.iscomplexobj(found) else found[:, None]
 
     def coefficients(self) -> Array:
@@ -213,13 +205,8 @@ def refit_maker(problem: Problem) -> Callable[[slice], Refit]:
         dictionary = problem.dictionary()
         return lambda task: MatrixRefit(dictionary, problem.signals(task)[0][0], problem.precision)
     norms = [problem.column_norms(each) for each in problem.matrices]
-    operators = [
-        each.scaled(1 / np.where(n > 0, n, np.inf)) for each, n in zip(problem.matrices, norms, strict=True)
-    ]
-    copies, dtype = (
-        problem.signals_per_task // len(operators),
-        np.complex128 if problem.is_complex else np.float64,
-    )
+    operators = [each.scaled(1 / np.where(n > 0, n, np.inf)) for each, n in zip(problem.matrices, norms, strict=True)]
+    copies, dtype = (problem.signals_per_task // len(operators), np.complex128 if problem.is_complex else np.float64)
     return lambda task: OperatorRefit(
         operators * copies, norms * copies, problem.values(task).astype(dtype), problem.precision
     )

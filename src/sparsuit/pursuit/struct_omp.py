@@ -114,7 +114,8 @@ def struct_omp(
         )
         for step in steps
     ]
-    return StructuredFit(*problem.result_fields(*outcome), choices * problem.signals_per_task)
+    fields: tuple[Any, ...] = (*problem.result_fields(*outcome), choices * problem.signals_per_task)
+    return StructuredFit(*fields)
 
 
 Searcher = Callable[[slice, Array], tuple[Outcome, Step]]
@@ -144,16 +145,12 @@ def task_searcher(
         )
         steps = Codes.join([step.codes for step in [*path, best]]).take(np.arange(len(path)))
         paths = Paths(np.array([len(path)]), steps) if keep_path else None
-        return Outcome(
-            best.codes, paths, np.array([np.sqrt(best.energy) * first.scale]), np.array([stop])
-        ), best
+        return Outcome(best.codes, paths, np.array([np.sqrt(best.energy) * first.scale]), np.array([stop])), best
 
     return search
 
 
-def search_all(
-    problem: Problem, search: Searcher, *, n_jobs: int | None, progress: bool
-) -> tuple[Outcome, list[Step]]:
+def search_all(problem: Problem, search: Searcher, *, n_jobs: int | None, progress: bool) -> tuple[Outcome, list[Step]]:
     problem.require_signal()
     results = run_stepwise(search, problem.n_tasks, n_jobs=n_jobs, progress=progress)
     return Outcome.join([outcome for outcome, _ in results]), [best for _, best in results]

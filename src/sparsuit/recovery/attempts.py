@@ -39,12 +39,7 @@ class Pursued(NamedTuple):
 
 
 def best_attempt(
-    setting: Setting,
-    structure: Structure,
-    pursue: Callable[[], Pursued],
-    cancelled: Array,
-    *,
-    has_matrix: bool,
+    setting: Setting, structure: Structure, pursue: Callable[[], Pursued], cancelled: Array, *, has_matrix: bool
 ) -> Attempt:
     plain = Unstructured(structure.n_features)
     has_signs = not np.iscomplexobj(setting.signals) and not structure.bands().any()
@@ -54,11 +49,7 @@ def best_attempt(
         if best.belief.surprise < SOLVED:
             return best
     assert best is not None
-    if (
-        best.belief.surprise > _SUSPECT
-        and not isinstance(structure, Unstructured)
-        and not structure.bands().any()
-    ):
+    if best.belief.surprise > _SUSPECT and not isinstance(structure, Unstructured) and not structure.bands().any():
         rival = _from_nothing(setting, plain, MAGNITUDES, cancelled)._replace(method="unstructured")
         best = _better(best, rival) if _compresses(rival.belief, setting) else best
     limit = _SUSPECT_IN_BANDS if structure.bands().any() else _SUSPECT
@@ -71,16 +62,11 @@ def best_attempt(
 def _from_nothing(setting: Setting, structure: Structure, levels: Levels, cancelled: Array) -> Attempt:
     (n_channels, m), n, bands = setting.signals.shape, structure.n_features, structure.bands()
     energies = np.array(
-        [
-            _band_energies(step.operator, row, bands)
-            for step, row in zip(setting.steps, setting.signals, strict=True)
-        ]
+        [_band_energies(step.operator, row, bands) for step, row in zip(setting.steps, setting.signals, strict=True)]
     )
     prior = Prior(structure, levels, min(0.5 * m / n, 0.5), energies)
     start = Guess(np.zeros((n_channels, n), setting.signals.dtype), energies[:, bands])
-    return Attempt(
-        pass_messages(setting.steps, setting.signals, prior, start, cancelled), prior, "structured"
-    )
+    return Attempt(pass_messages(setting.steps, setting.signals, prior, start, cancelled), prior, "structured")
 
 
 def _band_energies(operator: Operator, signal: Array, bands: Array) -> Array:
@@ -94,15 +80,13 @@ def _band_energies(operator: Operator, signal: Array, bands: Array) -> Array:
     return np.clip(seen / (per_unit + 1e-300), 1e-6 * even, even)
 
 
-def _challenge(
-    best: Attempt, setting: Setting, structure: Structure, pursued: Pursued, cancelled: Array
-) -> Attempt:
+def _challenge(best: Attempt, setting: Setting, structure: Structure, pursued: Pursued, cancelled: Array) -> Attempt:
     """If the pursuit seems to predict as well, go on from its answer, or keep it if no feature is in doubt.
 
     Doubtful features were chosen for fitting the noise, which flatters the pursuit's prediction error.
     """
     coef, (n_channels, m) = setting.from_caller(pursued.coef), setting.signals.shape
-    support = coef.any(axis=0)
+    support = np.asarray(coef.any(axis=0))
     if not 0 < support.sum() < m:
         return best
     fitted = np.array([step.operator.forward(row) for step, row in zip(setting.steps, coef, strict=True)])
@@ -113,12 +97,8 @@ def _challenge(
 
     powers = np.abs(coef) ** 2
     start = Guess(coef, np.where(support, noise[:, None], noise[:, None] * m / len(support) / 10), noise)
-    if (powers[:, support] / noise[:, None]).sum(axis=0).min() > _BEYOND_DOUBT * np.log(
-        len(support)
-    ) + 2 * n_channels:
-        return Attempt(
-            Belief(Posterior(coef, start.variance, support + 0.0), start, surprise, True), None, "pursuit"
-        )
+    if (powers[:, support] / noise[:, None]).sum(axis=0).min() > _BEYOND_DOUBT * np.log(len(support)) + 2 * n_channels:
+        return Attempt(Belief(Posterior(coef, start.variance, support + 0.0), start, surprise, True), None, "pursuit")
     energies = np.tile(powers.mean(axis=1, keepdims=True), structure.bands().max() + 1)
     prior = Prior(structure, MAGNITUDES, min(support.mean(), 0.9), energies)
     belief = pass_messages(setting.steps, setting.signals, prior, start, cancelled)
@@ -126,7 +106,7 @@ def _challenge(
 
 
 def _compresses(belief: Belief, setting: Setting) -> bool:
-    """Whether a scattered support pays for its own code. One that fits the noise seems to predict well, but does not."""
+    """Whether a scattered support pays for its own code. One that fits the noise only seems to predict well."""
     (n_channels, m), probability = setting.signals.shape, belief.posterior.probability
     size = round(probability.sum())
     left = min(float(np.exp(np.mean(np.log(belief.guess.noise)))) * max(1 - size / m, 0), 1.0)
@@ -135,6 +115,4 @@ def _compresses(belief: Belief, setting: Setting) -> bool:
 
 
 def _better(holder: Attempt | None, rival: Attempt) -> Attempt:
-    return (
-        rival if holder is None or not holder.belief.surprise * _CLEARLY <= rival.belief.surprise else holder
-    )
+    return rival if holder is None or not holder.belief.surprise * _CLEARLY <= rival.belief.surprise else holder

@@ -24,9 +24,7 @@ _LOOPY_SWEEPS = 2
 class PairField:
     """`bands` says which nodes share their statistics. Nodes beyond `n_features` are hidden."""
 
-    def __init__(
-        self, adjacency: Matrix, bands: Array, log_odds: Array, n_features: int, shares: Array
-    ) -> None:
+    def __init__(self, adjacency: Matrix, bands: Array, log_odds: Array, n_features: int, shares: Array) -> None:
         """`shares` is the first guess at the states' chances, (n_bands, N_STATES)."""
         self._bands, self._n_features, self._odds = (
             bands.astype(np.int32),
@@ -48,11 +46,7 @@ class PairField:
         )
 
         # Edges between the same bands share a table; those of the same strength also share a factor.
-        strength = (
-            np.ones(graph.nnz)
-            if is_forest
-            else np.minimum(1 / degrees[sources] + 1 / degrees[graph.indices], 1)
-        )
+        strength = np.ones(graph.nnz) if is_forest else np.minimum(1 / degrees[sources] + 1 / degrees[graph.indices], 1)
         level = np.rint(-2 * np.log2(strength)).astype(np.int64)
         keys = (bands[sources] * n_bands + bands[graph.indices]) * 64 + level
         kinds = np.flatnonzero(np.bincount(keys))
@@ -65,14 +59,9 @@ class PairField:
         left, right = shares[pairs // n_bands][:, :, None], shares[pairs % n_bands][:, None, :]
         is_on = np.arange(N_STATES) > 0
         together = (
-            (is_on[:, None] == is_on)
-            * 0.5 ** np.abs(np.arange(N_STATES)[:, None] - np.arange(N_STATES))
-            * left
-            * right
+            (is_on[:, None] == is_on) * 0.5 ** np.abs(np.arange(N_STATES)[:, None] - np.arange(N_STATES)) * left * right
         )
-        together *= np.sqrt(
-            left * right / (together.sum(axis=2, keepdims=True) * together.sum(axis=1, keepdims=True))
-        )
+        together *= np.sqrt(left * right / (together.sum(axis=2, keepdims=True) * together.sum(axis=1, keepdims=True)))
         self._first_joint = self._joint = _FIRST_STAY * together + (1 - _FIRST_STAY) * left * right
         self._messages = np.ones((graph.nnz, N_STATES), np.float32)  # [e] comes in along edge e
 
@@ -100,17 +89,13 @@ class PairField:
         return beliefs[: self._n_features]
 
     def _learn(self, state_counts: Array, pair_counts: Array, hold: float) -> None:
-        shares = (
-            state_counts
-            + (_PSEUDO_COUNT + hold * state_counts.sum(axis=1, keepdims=True)) * self._first_shares
-        )
+        shares = state_counts + (_PSEUDO_COUNT + hold * state_counts.sum(axis=1, keepdims=True)) * self._first_shares
         self._shares = shares / shares.sum(axis=1, keepdims=True)
         counts = np.zeros(self._joint.shape)
         np.add.at(counts, self._table, pair_counts)
         counts += counts[self._mirror].transpose(0, 2, 1)
         self._joint = (
-            counts
-            + (_PSEUDO_COUNT * N_STATES + hold * counts.sum(axis=(1, 2), keepdims=True)) * self._first_joint
+            counts + (_PSEUDO_COUNT * N_STATES + hold * counts.sum(axis=(1, 2), keepdims=True)) * self._first_joint
         )
 
 
@@ -127,9 +112,7 @@ def _sweep_order(graph: Matrix) -> tuple[Array, bool]:
 
 
 @inline
-def _belief(
-    graph: tuple[Array, ...], model: tuple[Array, ...], messages: Array, node: int
-) -> tuple[float, ...]:
+def _belief(graph: tuple[Array, ...], model: tuple[Array, ...], messages: Array, node: int) -> tuple[float, ...]:
     starts, (likelihood, shares, bands, odds, _) = graph[0], model
     prior = shares[bands[node]]
     a, b, c, d = np.float64(prior[0]), np.float64(prior[1]), np.float64(prior[2]), np.float64(prior[3])
@@ -137,12 +120,7 @@ def _belief(
         own = likelihood[node]
         a, b, c, d = a * own[0] / odds[node], b * own[1], c * own[2], d * own[3]
     for edge in range(starts[node], starts[node + 1]):
-        a, b, c, d = (
-            a * messages[edge, 0],
-            b * messages[edge, 1],
-            c * messages[edge, 2],
-            d * messages[edge, 3],
-        )
+        a, b, c, d = (a * messages[edge, 0], b * messages[edge, 1], c * messages[edge, 2], d * messages[edge, 3])
         if edge & 7 == 7:  # a hub would underflow
             scale = 1 / (a + b + c + d)
             a, b, c, d = a * scale, b * scale, c * scale, d * scale
@@ -178,12 +156,7 @@ def _propagate(
                     _send(_without(belief, messages[edge]), factors[kinds[edge]], messages[reverse[edge]])
                 elif is_last:
                     theirs = _without(beliefs[targets[edge]], messages[reverse[edge]])
-                    _count(
-                        _without(belief, messages[edge]),
-                        theirs,
-                        factors[kinds[edge]],
-                        pair_counts[kinds[edge]],
-                    )
+                    _count(_without(belief, messages[edge]), theirs, factors[kinds[edge]], pair_counts[kinds[edge]])
 
 
 @inline

@@ -48,7 +48,7 @@ class GroupField:
         return posterior
 
     def _from_groups(self) -> tuple[Array, Array, Array]:
-        """Log chances that a group is off, leaving out one feature's word; that all of a feature's are; and log odds."""
+        """Log chances that a group is off, without one feature's word; that all of a feature's are; and log odds."""
         odds = (
             np.log(self._rate / (1 - self._rate))
             + self._log_odds

@@ -62,9 +62,8 @@ class ExactStep(LinearStep):
 
     def __init__(self, matrix: Array) -> None:
         self.operator, self._n_rows = Operator.of(matrix), len(matrix)
-        self._rotation, self._matrix = (
-            np.linalg.qr(matrix) if len(matrix) > matrix.shape[1] else (None, matrix)
-        )
+        self._rotation: Array | None
+        self._rotation, self._matrix = np.linalg.qr(matrix) if len(matrix) > matrix.shape[1] else (None, matrix)
 
     def pool(self, values: Array) -> Array:
         return values
@@ -99,9 +98,7 @@ class SpectralStep(LinearStep):
         reading = guess + self.operator.adjoint(solved) / precision
         spread = np.maximum(1 / precision - variance, _ROUNDING * variance)
         ratio = _energy(solved) / len(y) / inverse.mean()
-        return Evidence(
-            reading, spread, noise * ratio, ratio / inverse.mean()
-        )  # generalised cross-validation
+        return Evidence(reading, spread, noise * ratio, ratio / inverse.mean())  # generalised cross-validation
 
     def _solve(self, target: Array, variance: float, noise: float) -> Array:
         inverse, vectors = 1 / (variance * self._eigenvalues + noise), self._eigenvectors
@@ -109,7 +106,7 @@ class SpectralStep(LinearStep):
 
 
 class IterativeStep(LinearStep):
-    """A variance for each band, by conjugate gradients. What a solve does to each band is measured on simulated errors."""
+    """A variance for each band, by conjugate gradients. Its effect on each band is measured on simulated errors."""
 
     def __init__(self, operator: Operator, bands: Array) -> None:
         self.operator, self._bands, self._sizes = operator, bands, np.bincount(bands)

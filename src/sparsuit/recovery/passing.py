@@ -29,7 +29,7 @@ class Guess(NamedTuple):
 
     mean: Array
     variance: Array
-    noise: Array | float = _FIRST_NOISE
+    noise: Array = np.array(_FIRST_NOISE)
 
 
 class Belief(NamedTuple):
@@ -73,18 +73,11 @@ def pass_messages(
         guess = Guess(mean + (mean - readings) * (variance / spreads), variance, noise)
 
         change = np.mean(np.abs(posterior.mean - beliefs[-1].posterior.mean) ** 2) if round_ > 3 else np.inf
-        belief = Belief(
-            posterior, guess, surprise, bool(change <= tolerance * posterior.variance.mean() + 1e-20)
-        )
+        belief = Belief(posterior, guess, surprise, bool(change <= tolerance * posterior.variance.mean() + 1e-20))
         is_best = not beliefs or surprise < beliefs[0].surprise
         stale = 0 if not beliefs or surprise < 0.99 * beliefs[0].surprise else stale + 1
         beliefs = [belief if is_best else beliefs[0], belief]
-        if (
-            belief.has_settled
-            or stale > _PATIENCE
-            or cancelled[0]
-            or not surprise < 1e6 * beliefs[0].surprise
-        ):
+        if belief.has_settled or stale > _PATIENCE or cancelled[0] or not surprise < 1e6 * beliefs[0].surprise:
             break
     best, last = beliefs
     return last if last.surprise < (2 if last.has_settled else 1.1) * best.surprise else best

@@ -69,25 +69,17 @@ class Prior:
     def denoise(self, noisy: Array, noise: Array, surprise: float | None) -> Posterior:
         """The posterior, given the signal plus Gaussian noise of these variances.
 
-        Unless `surprise` is None, it also learns a step further. While `surprise` is near 1 the readings say little, and a field
-        learned from them would forget the structure, so its first guess keeps most of the weight.
+        Unless `surprise` is None, it also learns a step further. While `surprise` is near 1 the readings say
+        little, and a field learned from them would forget the structure, so its first guess keeps most of the weight.
         """
         noise = np.array(np.broadcast_to(noise, noisy.shape))
         if self._variances.shape[1] == 1:
             typical = 1 / np.mean(1 / noise, axis=1)[:, None, None]
-            least = (
-                np.minimum(_LEAST_RATIO * typical, _LEAST_SHARE * self._variances[:, :, -1:]) - self._means**2
-            )
+            least = np.minimum(_LEAST_RATIO * typical, _LEAST_SHARE * self._variances[:, :, -1:]) - self._means**2
             self._variances[:, :, 1:] = np.maximum(self._variances, least)[:, :, 1:]
         hold = None if surprise is None else self._hold * min(surprise, 1)
         is_complex = np.iscomplexobj(noisy)
-        model = (
-            np.abs(noisy) if is_complex else noisy,
-            noise,
-            self._means,
-            self._variances,
-            self.bands,
-        )
+        model = (np.abs(noisy) if is_complex else noisy, noise, self._means, self._variances, self.bands)
         likelihood = np.empty((len(self.bands), N_STATES), np.float32)
         _log_likelihood(*model, 2.0 if is_complex else 1.0, likelihood)
         states = np.ascontiguousarray(self._field.infer(np.exp(likelihood, out=likelihood), hold), np.float32)
@@ -98,9 +90,7 @@ class Prior:
         if surprise is not None:
             weights = sums[0] + _PSEUDO_COUNT
             shifts = sums[1] / weights if self._learns_means else 0.0
-            self._variances = np.maximum(
-                (sums[2] + _PSEUDO_COUNT * self._variances) / weights - shifts**2, 1e-30
-            )
+            self._variances = np.maximum((sums[2] + _PSEUDO_COUNT * self._variances) / weights - shifts**2, 1e-30)
             self._means = self._means + shifts
         return Posterior(mean * np.sign(noisy) if is_complex else mean, variance, probability)
 
@@ -119,9 +109,7 @@ def _field_of(structure: Structure, bands: Array, shares: Array) -> PairField | 
         adjacency = undirected(np.column_stack([children, tariff.parents[children]]), n_nodes)
     bands = np.append(bands, np.full(n_nodes - n, bands.max() + 1)).astype(np.int64)
     adjacency = sparse.csr_array((n, n)) if adjacency is None else adjacency
-    return PairField(
-        adjacency, bands, _log_odds(tariff.node_costs[:n]), n, np.tile(shares, (bands.max() + 1, 1))
-    )
+    return PairField(adjacency, bands, _log_odds(tariff.node_costs[:n]), n, np.tile(shares, (bands.max() + 1, 1)))
 
 
 def _log_odds(bits: Array) -> Array:
@@ -195,9 +183,7 @@ def _summarise(
                 sums[0, channel, band, state] += chance
                 sums[1, channel, band, state] += chance * step
                 sums[2, channel, band, state] += chance * (step * step + left)
-                if (
-                    channel == 0 and own + centre * centre > level
-                ):  # a state that is lost in the noise counts as zero
+                if channel == 0 and own + centre * centre > level:  # a state that is lost in the noise counts as zero
                     visible += chance
             mean[channel, j], variance[channel, j] = value + first, max(second - first * first, 0.0)
         probability[j] = min(visible, 1.0)

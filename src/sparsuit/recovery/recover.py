@@ -60,9 +60,7 @@ class Recovery:
 
     def __repr__(self) -> str:
         likely = np.mean(np.sum(self.probability > 0.5, axis=0))
-        return (
-            f"<Recovery: {likely:.4g} of {len(self.coef)} features likely, noise {np.mean(self.noise):.3g}>"
-        )
+        return f"<Recovery: {likely:.4g} of {len(self.coef)} features likely, noise {np.mean(self.noise):.3g}>"
 
 
 def recover(
@@ -95,9 +93,7 @@ def recover(
     True
     """
     problem = Problem(A, y, shared_support=shared_support, real=real, column_norms=column_norms)
-    structure = check_structure(
-        Unstructured(problem.n_atoms) if structure is None else structure, problem.n_atoms
-    )
+    structure = check_structure(Unstructured(problem.n_atoms) if structure is None else structure, problem.n_atoms)
     problem.require_signal()
     with serial_blas():
         solver = Solver(problem, structure)

@@ -33,9 +33,7 @@ def prepare(problem: Problem, bands: Array) -> list[Measurement]:
 
 def _from_matrix(matrix: Matrix) -> Measurement:
     m, n = matrix.shape
-    norms = np.hypot(
-        unit_rows(matrix.real.T)[1], unit_rows(matrix.imag.T)[1] if matrix.dtype.kind == "c" else 0
-    )
+    norms = np.hypot(unit_rows(matrix.real.T)[1], unit_rows(matrix.imag.T)[1] if matrix.dtype.kind == "c" else 0)
     norms[norms == 0] = np.inf
     is_small = min(m, n) ** 2 * n <= _EXACT_WORK and (m * n <= 1e7 or not sparse.issparse(matrix))
     if sparse.issparse(matrix) and not is_small:
@@ -85,14 +83,8 @@ class Setting:
         return self._rotation @ (coef * self._sizes) / self._norms
 
     def from_caller(self, coef: Array) -> Array:
-        return (
-            self._rotation.conj().T
-            @ (coef * np.where(np.isfinite(self._norms), self._norms, 0))
-            / self._sizes
-        )
+        return self._rotation.conj().T @ (coef * np.where(np.isfinite(self._norms), self._norms, 0)) / self._sizes
 
     def noise_to_caller(self, variances: Array) -> Array:
         """Standard deviations."""
-        return np.hypot.reduce(
-            np.abs(self._rotation) * (np.sqrt(variances) * self._sizes[:, 0]), axis=1, initial=0.0
-        )
+        return np.hypot.reduce(np.abs(self._rotation) * (np.sqrt(variances) * self._sizes[:, 0]), axis=1, initial=0.0)

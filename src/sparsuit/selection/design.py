@@ -28,11 +28,7 @@ class Design:
         """Each standardised column's weighted product with the residual, (n_outputs, n_features)."""
         weighted = np.zeros((residual.shape[1], self._X.shape[0]), self._X.dtype)
         weighted[:, self.rows] = residual.T * self.weights
-        return (
-            (weighted @ self._X - weighted.sum(axis=1, keepdims=True) * self.means)
-            / self.scales
-            * self.is_free
-        )
+        return (weighted @ self._X - weighted.sum(axis=1, keepdims=True) * self.means) / self.scales * self.is_free
 
     def _standardised(self, features: Array) -> Array:
         columns = self._X[:, features].toarray() if sparse.issparse(self._X) else self._X[:, features]
@@ -46,9 +42,7 @@ def _moments(X: Matrix, rows: Array, shares: Array) -> tuple[Array, Array]:
         means = shares @ X
         owners = np.repeat(np.arange(X.shape[1]), np.diff(X.indptr))
         stored = np.bincount(owners, shares[X.indices] * (X.data - means[owners]) ** 2, X.shape[1])
-        absent = np.where(
-            np.diff(X.indptr) == len(rows), 0, 1 - np.bincount(owners, shares[X.indices], X.shape[1])
-        )
+        absent = np.where(np.diff(X.indptr) == len(rows), 0, 1 - np.bincount(owners, shares[X.indices], X.shape[1]))
         return means, np.sqrt(stored + np.maximum(absent, 0) * means**2)
     means, variances = np.empty((2, X.shape[1]))
     width = max(_BLOCK_ENTRIES // len(rows), 1)

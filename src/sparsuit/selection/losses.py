@@ -66,9 +66,7 @@ class LogisticLoss(Loss):
     def __init__(self, n_classes: int) -> None:
         ranks = np.arange(1, n_classes)[:, None]
         helmert = (np.arange(n_classes) == ranks) * ranks - (np.arange(n_classes) < ranks)
-        self.contrasts = helmert / np.sqrt(
-            2 * ranks * (ranks + 1)
-        )  # for two classes, the score is the log odds
+        self.contrasts = helmert / np.sqrt(2 * ranks * (ranks + 1))  # for two classes, the score is the log odds
 
     def n_outputs(self, targets: Array) -> int:
         return len(self.contrasts)

@@ -28,6 +28,9 @@ class Task(NamedTuple):
 
 
 class Model:
+    scores: Array
+    _hessian: Array
+
     def __init__(self, task: Task, features: Array, start: "Model | None" = None) -> None:
         self.task, self.features = task, features
         design, loss = task.design, task.loss
@@ -74,14 +77,10 @@ class Model:
         task, features = self.task, np.unique(np.concatenate(blocks))
         columns, weights = task.design.columns(features), self.mean_curvature()
         weighted = self._weighted * weights
-        explained = np.linalg.solve(
-            weighted @ self._matrix + np.diag(self._ridges()), cross := weighted @ columns
-        )
+        explained = np.linalg.solve(weighted @ self._matrix + np.diag(self._ridges()), cross := weighted @ columns)
         products = columns.T @ (self.residual() * task.design.weights[:, None])
         columns *= np.sqrt(weights * task.design.weights)[:, None]
-        variances = np.minimum(np.geomspace(0.1, 1e4, 11) / task.freedom, task.loss.max_variance)[
-            :, None, None
-        ]
+        variances = np.minimum(np.geomspace(0.1, 1e4, 11) / task.freedom, task.loss.max_variance)[:, None, None]
         gains = np.empty(len(blocks))
         for i, block in enumerate(blocks):
             at = np.searchsorted(features, block)
@@ -107,9 +106,7 @@ class Model:
         """Roughly, the bits that would be lost without each block of the model's own features."""
         if self._axes is not None:
             return np.zeros(len(blocks))
-        covariance = np.linalg.inv(
-            (self._weighted * self.mean_curvature()) @ self._matrix + np.diag(self._ridges())
-        )
+        covariance = np.linalg.inv((self._weighted * self.mean_curvature()) @ self._matrix + np.diag(self._ridges()))
         coef, losses = self._coef / np.sqrt(self._dispersion()), np.zeros(len(blocks))
         for i, block in enumerate(blocks):
             at = self._n_fixed + np.searchsorted(self.features, block)
@@ -152,11 +149,7 @@ class Model:
         self._hessian = hessian + np.diag(np.tile(ridges, coupled))
         self._covariance = np.linalg.inv(self._hessian)
         slope = self._weighted @ loss.residual(self.scores, self.task.targets) - ridges[:, None] * self._coef
-        step = (
-            self._covariance @ slope
-            if coupled == 1
-            else (self._covariance @ slope.T.ravel()).reshape(-1, n_terms).T
-        )
+        step = self._covariance @ slope if coupled == 1 else (self._covariance @ slope.T.ravel()).reshape(-1, n_terms).T
         if not loss.is_quadratic:
             before = self._objective(self._coef).sum()
             while self._objective(self._coef + step).sum() > before + 1e-9:

@@ -37,13 +37,8 @@ class Search:
         state = self._state((), None)
         best, best_step, step = state.bits, 0, 0
         yield state
-        while (
-            step < at_least or state.bits < best + _PATIENCE_BITS or step < 1.5 * best_step + _PATIENCE_STEPS
-        ):
-            if (
-                step > max(at_least, 2 * best_step + 4 * _PATIENCE_STEPS)
-                or (grown := self._grow(state)) is None
-            ):
+        while step < at_least or state.bits < best + _PATIENCE_BITS or step < 1.5 * best_step + _PATIENCE_STEPS:
+            if step > max(at_least, 2 * best_step + 4 * _PATIENCE_STEPS) or (grown := self._grow(state)) is None:
                 return
             state, step = grown, step + 1
             best, best_step = min((best, best_step), (state.bits, step))
@@ -55,9 +50,7 @@ class Search:
             state = state._replace(blocks=tuple(self._singletons[state.model.features].tolist()))
         while True:
             moves = self._moves(state, keep_size)
-            better = next(
-                (move for move in moves if move is not None and move.bits < state.bits - 1e-3), None
-            )
+            better = next((move for move in moves if move is not None and move.bits < state.bits - 1e-3), None)
             if better is None:
                 return state
             state = better
@@ -65,9 +58,7 @@ class Search:
     def _moves(self, state: State, keep_size: bool) -> Iterator[State | None]:
         smaller = []
         for block in self._weakest(state):
-            smaller.append(
-                (block, self._state(tuple(each for each in state.blocks if each != block), state.model))
-            )
+            smaller.append((block, self._state(tuple(each for each in state.blocks if each != block), state.model)))
             if not keep_size:
                 yield smaller[-1][1]
         if not keep_size and state.blocks:

@@ -94,9 +94,7 @@ class TariffStructure(Structure):
 
 def check_structure(structure: Any, n_features: int, feature_names: Sequence[str] | None = None) -> Structure:
     if not isinstance(structure, Structure):
-        raise ValueError(
-            f"structure must be a Structure such as Line or Groups, not {type(structure).__name__}"
-        )
+        raise ValueError(f"structure must be a Structure such as Line or Groups, not {type(structure).__name__}")
     return structure.bind(n_features, feature_names)
 
 

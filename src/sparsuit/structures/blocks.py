@@ -57,9 +57,7 @@ class Blocks(Structure):
         members = dict.fromkeys(member for members in self._given.values() for member in members)
         self._member_names = list(members) if any(isinstance(member, str) for member in members) else None
         self.unmatched: list[Hashable] = []
-        self._build(
-            self._fixed_size, None if self._member_names is None else {n: i for i, n in enumerate(members)}
-        )
+        self._build(self._fixed_size, None if self._member_names is None else {n: i for i, n in enumerate(members)})
 
     def bind(self, n_features: int, feature_names: Sequence[str] | None = None) -> Self:
         if self._fixed_size is not None:
@@ -85,9 +83,7 @@ class Blocks(Structure):
         singles = sparse.eye_array(self.n_features, format="csr")[alone]
         self._matrix = sparse.vstack([given[kept], singles], format="csr")
         single_cost = np.log2(len(alone) / share) if len(alone) else 0.0
-        self.costs = np.concatenate(
-            [self._given_costs[kept] - np.log2(1 - share), np.full(len(alone), single_cost)]
-        )
+        self.costs = np.concatenate([self._given_costs[kept] - np.log2(1 - share), np.full(len(alone), single_cost)])
         keys = list(self._given)
         self.names: list[Hashable] = [keys[block] for block in kept] + [None] * len(alone)
 
@@ -109,9 +105,7 @@ class Blocks(Structure):
         if blocks is None:
             return TariffLedger(self._matrix, tariff, 1 + self.costs)
         given = self._block_matrix(blocks)
-        unions, bits = zip(
-            *map(self._covering_union, np.split(given.indices, given.indptr[1:-1])), strict=True
-        )
+        unions, bits = zip(*map(self._covering_union, np.split(given.indices, given.indptr[1:-1])), strict=True)
         return TariffLedger(self._block_matrix(unions), tariff, np.array(bits))
 
     def code_ledger(self) -> Ledger:
@@ -134,9 +128,7 @@ class Blocks(Structure):
 
         # One variable for each block, then one for each extra feature, which any of its blocks forces on.
         extras = blocks[:, np.setdiff1d(blocks.indices, features)].tocoo()
-        forcing = [
-            -sparse.eye_array(n, format="csr")[at] for n, at in zip(extras.shape, extras.coords, strict=True)
-        ]
+        forcing = [-sparse.eye_array(n, format="csr")[at] for n, at in zip(extras.shape, extras.coords, strict=True)]
         rows = sparse.block_array([[coverage.T, None], [forcing[0], -forcing[1]]], format="csr")
         least = np.concatenate([np.ones(len(features)), np.zeros(extras.nnz)])
         solution = milp(

@@ -19,6 +19,9 @@ from sparsuit.structures.tariff import Tariff
 
 # A node with more neighbors than this is a hub, and is a block only alone.
 _HUB_DEGREE = 32
+# The lengths of a line's blocks, and the sides of a grid's squares.
+_RUNS = (1, 3, 6, 12)
+_SIDES = (2, 3)
 
 
 class Graph(TariffStructure):
@@ -72,9 +75,7 @@ class Graph(TariffStructure):
     def coding_length(self, support: Any) -> float:
         step_bits = 2 * math.log2(1 + np.diff(self.adjacency.indptr).max())
         code = Tariff(
-            np.full(self.n_features, step_bits),
-            adjacency=self.adjacency,
-            component_cost=math.log2(2 * self.n_features),
+            np.full(self.n_features, step_bits), adjacency=self.adjacency, component_cost=math.log2(2 * self.n_features)
         )
         return code.charge(self._features(support))
 
@@ -87,9 +88,7 @@ class Graph(TariffStructure):
         ways = degrees / np.maximum(self.adjacency @ (1 / np.maximum(degrees, 1)), 1e-300)
         steps = np.log2(np.maximum(ways, 2))
         start = max(math.log2(self.n_features) - float(np.median(steps)), 0)
-        return TariffLedger(
-            self._block_matrix(None), Tariff(steps, adjacency=self.adjacency, component_cost=start)
-        )
+        return TariffLedger(self._block_matrix(None), Tariff(steps, adjacency=self.adjacency, component_cost=start))
 
     def blocks(self) -> Matrix:
         """Single nodes, edges, and each node with its neighbors."""
@@ -112,6 +111,7 @@ class Grid(Graph):
     def blocks(self) -> Matrix:
         """A graph's blocks, and squares or cubes; along a line, runs."""
         extents = np.array(self.shape) > 1
+        sides: tuple[int, ...]
         if extents.sum() <= 1:
             sides, parts = _RUNS, []
         else:
@@ -125,14 +125,8 @@ class Grid(Graph):
         """The nodes under a shape at every position; -1 where it overhangs."""
         nodes = np.arange(math.prod(self.shape), dtype=np.int32).reshape(self.shape)
         nodes = np.pad(nodes, [(0, reach) for reach in offsets.max(axis=0)], constant_values=-1)
-        windows = (
-            tuple(slice(at, at + side) for at, side in zip(row, self.shape, strict=True)) for row in offsets
-        )
+        windows = (tuple(slice(at, at + side) for at, side in zip(row, self.shape, strict=True)) for row in offsets)
         return np.stack([nodes[window].ravel() for window in windows], axis=1)
-
-
-_RUNS = (1, 3, 6, 12)
-_SIDES = (2, 3)
 
 
 class Line(Grid):
@@ -151,17 +145,13 @@ def check_shape(shape: Any) -> tuple[int, ...]:
 
 def component_tariff(adjacency: Matrix) -> Tariff:
     """The complexity of the paper's experiments: `g log2(p) + |F|`."""
-    return Tariff(
-        np.ones(adjacency.shape[0]), adjacency=adjacency, component_cost=math.log2(adjacency.shape[0])
-    )
+    return Tariff(np.ones(adjacency.shape[0]), adjacency=adjacency, component_cost=math.log2(adjacency.shape[0]))
 
 
 def undirected(edges: Array, n_nodes: int) -> Matrix:
     """The symmetric 0/1 matrix of (n_edges, 2) edges, without self-loops."""
     edges = edges[edges[:, 0] != edges[:, 1]]
-    matrix = sparse.csr_array(
-        (np.ones(edges.size), (edges.ravel(), edges[:, ::-1].ravel())), (n_nodes, n_nodes)
-    )
+    matrix = sparse.csr_array((np.ones(edges.size), (edges.ravel(), edges[:, ::-1].ravel())), (n_nodes, n_nodes))
     matrix.data[:] = 1
     return matrix
 
@@ -174,24 +164,16 @@ def _read_graph(graph: Any) -> tuple[Array, int | None, list[Hashable] | None]:
         nodes, edges = list(graph.nodes), list(graph.edges())
         if all(isinstance(node, int | np.integer) for node in nodes):
             size = len(nodes) if set(nodes) == set(range(len(nodes))) else None
-            return (
-                check_indices("an edge", edges + [(node, node) for node in nodes]).reshape(-1, 2),
-                size,
-                None,
-            )
+            return (check_indices("an edge", edges + [(node, node) for node in nodes]).reshape(-1, 2), size, None)
         return _numbered(edges, nodes), len(nodes), nodes if isinstance(nodes[0], str) else None
     if not sparse.issparse(graph):
         is_array = hasattr(graph, "shape")
         graph = np.asarray(graph if is_array else list(graph))
-        is_matrix = (
-            is_array and graph.shape == (2, 2) and graph.dtype.kind in "biuf" and np.abs(graph).max() <= 1
-        )
+        is_matrix = is_array and graph.shape == (2, 2) and graph.dtype.kind in "biuf" and np.abs(graph).max() <= 1
         if graph.size == 0 or (graph.ndim == 2 and graph.shape[1] == 2 and not is_matrix):
             if not any(isinstance(node, str) for node in graph.flat[:2]):
                 return (
-                    check_indices("an edge", graph.tolist() if graph.dtype == object else graph).reshape(
-                        -1, 2
-                    ),
+                    check_indices("an edge", graph.tolist() if graph.dtype == object else graph).reshape(-1, 2),
                     None,
                     None,
                 )

@@ -58,7 +58,7 @@ class RecomputingLedger(Ledger):
     def _reprice(self) -> None:
         support = np.flatnonzero(self.covered)
         self.prices = np.full(self.blocks.shape[0], np.inf)
-        for block in np.flatnonzero(self.blocks @ ~self.covered):
+        for block in np.flatnonzero(self.blocks @ ~self.covered).tolist():
             self.prices[block] = self._measure(np.union1d(support, self.members(block))) - self.complexity
 
 
@@ -81,8 +81,4 @@ class TariffLedger(Ledger):
         return twin
 
     def _use(self, account: Account) -> None:
-        self._account, self.prices, self.covered = (
-            account,
-            account.prices,
-            account.covered[: self.blocks.shape[1]],
-        )
+        self._account, self.prices, self.covered = (account, account.prices, account.covered[: self.blocks.shape[1]])

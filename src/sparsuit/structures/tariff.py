@@ -74,9 +74,7 @@ class Account(NamedTuple):
 
 def price_book(tariff: Tariff, blocks: Matrix, block_costs: Array | None) -> PriceBook:
     n_nodes = len(tariff.node_costs)
-    neighbors = SparseRows.of(
-        sparse.csr_array((n_nodes, n_nodes)) if tariff.adjacency is None else tariff.adjacency
-    )
+    neighbors = SparseRows.of(sparse.csr_array((n_nodes, n_nodes)) if tariff.adjacency is None else tariff.adjacency)
     return PriceBook(
         tariff.node_costs.astype(np.float64),
         np.full(n_nodes, -1, np.int64) if tariff.parents is None else tariff.parents.astype(np.int64),

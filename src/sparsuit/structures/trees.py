@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from scipy import sparse
 
 from sparsuit._runtime.checks import as_numbers, check_choice, check_count, check_indices
 from sparsuit._runtime.types import Array, Matrix
@@ -39,9 +38,7 @@ class Tree(TariffStructure):
         Labels for features whose values are of like size, such as the depths of a multiscale transform.
     """
 
-    def __init__(
-        self, parents: Any, *, variables: Literal["nodes", "leaves"] = "nodes", bands: Any = None
-    ) -> None:
+    def __init__(self, parents: Any, *, variables: Literal["nodes", "leaves"] = "nodes", bands: Any = None) -> None:
         check_choice("variables", variables, ("nodes", "leaves"))
         self.variables = variables
         parents = _check_parents(parents)
@@ -127,11 +124,7 @@ class WaveletTree(Tree):
         import pywt
 
         self.shape, self.wavelet = check_shape(shape), wavelet
-        self.level = (
-            pywt.dwtn_max_level(self.shape, wavelet)
-            if level is None
-            else check_count("level", level, least=0)
-        )
+        self.level = pywt.dwtn_max_level(self.shape, wavelet) if level is None else check_count("level", level, least=0)
         if 2 ** (self.level - 1) >= max(self.shape):
             raise ValueError(f"level {level} is too deep for the shape {self.shape}")
         pywt.Wavelet(wavelet)
@@ -174,7 +167,5 @@ def _check_parents(given: Any) -> Array:
     for _ in range(len(parents).bit_length()):  # each round doubles the distance climbed
         ancestors = ancestors[ancestors]
     if (ancestors >= 0).any():
-        raise ValueError(
-            f"parents has a cycle through node {ancestors[ancestors >= 0].min()}; a root's parent is -1"
-        )
+        raise ValueError(f"parents has a cycle through node {ancestors[ancestors >= 0].min()}; a root's parent is -1")
     return parents

@@ -1,0 +1,165 @@
+import json
+import subprocess
+import sys
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from click.testing import CliRunner
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from sparsuit import datasets
+from sparsuit.cli import main
+from sparsuit.metrics import clustering_accuracy
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(main, line.split())
+    assert result.exit_code == status, result.output
+    return result
+
+
+def printed(line):
+    return pd.read_csv(StringIO(run(line).stdout))
+
+
+def is_picture(path):
+    with Image.open(path) as image:
+        return np.asarray(image).std() > 10
+
+
+@pytest.fixture
+def points():
+    X, y = datasets.union_of_subspaces(3, 3, 12, 40, noise=0.02)
+    frame = (
+        pd.DataFrame(X, index=[f"s{at}" for at in range(120)])
+        .add_prefix("f")
+        .assign(kind=np.array(list("abc"))[y], site="here")
+    )
+    frame.to_csv("points.csv")
+    return frame
+
+
+def test_cluster_a_table(points):
+    found = printed("cluster points.csv --scores --plot p.png")
+    assert found.columns.tolist() == ["name", "label", "confidence", "outlier_score"]
+    assert (found["name"].tolist(), clustering_accuracy(points["kind"], found["label"])) == (points.index.tolist(), 1)
+    assert is_picture("p.png")
+    facts = json.loads(run("cluster points.csv --labels kind --json").stdout)
+    assert (facts["accuracy"], facts["n_clusters"], facts["left_out"]) == (1, 3, ["site"])
+
+
+def test_new_points_and_known_labels_are_matched_by_name(points):
+    points.iloc[:9, ::-1].to_csv("new.csv")
+    points["kind"].iloc[::-1].to_csv("known.csv")
+    assert (
+        printed("cluster points.csv --predict new.csv --scores")["label"].tolist()
+        == printed("cluster points.csv")["label"][:9].tolist()
+    )
+    assert "100.0%" in run("cluster points.csv --labels known.csv").stderr
+
+
+def test_cluster_a_folder(rng):
+    for person, basis in enumerate(rng.random((2, 3, 10, 10)) ** 3):
+        Path(f"faces/p{person}").mkdir(parents=True)
+        for shot in range(20):
+            Image.fromarray((80 * np.tensordot(rng.random(3), basis, 1)).astype(np.uint8)).save(
+                f"faces/p{person}/{shot}.png"
+            )
+    assert "100.0%" in run("cluster faces --labels folder --out faces/labels.csv --plot m.png").stderr
+    assert is_picture("m.png")
+
+
+@pytest.mark.parametrize("form", ["line", "grid:16x32", "wavelet:16x32"])
+def test_recover(form):
+    x, A = datasets.strongly_sparse_line(n_nonzero=20), datasets.gaussian_matrix(150, 512)
+    scipy.io.savemat("d.mat", {"A": A, "y": A @ x})
+    assert_allclose(printed(f"recover d.mat:A d.mat:y --structure {form} --plot x.png")["coef"], x, atol=1e-2)
+    assert is_picture("x.png")
+
+
+def test_select_pathways(rng):
+    frame = pd.DataFrame(rng.standard_normal((150, 8)), columns=["=1+1", *"bcdefg", "age"])
+    frame.assign(status=np.where(frame["=1+1"] + frame["b"] > 0, "ill", "well")).to_csv("t.csv", index=False)
+    Path("s.gmt").write_text("first\t\t=1+1\tb\tabsent\nsecond\turl\tc\td\n")
+    found = printed("select t.csv --target status --groups s.gmt --keep age --plot p.png")
+    assert found[["feature", "chosen_as"]].to_numpy().tolist() == [["'=1+1", "first"], ["b", "first"], ["age", "kept"]]
+    assert "1 name(s) in s.gmt" in run("select t.csv --target status --groups s.gmt --cv 3").stderr
+    assert is_picture("p.png")
+
+
+def test_code_with_a_missing_value():
+    Path("atoms.csv").write_text("name,a,b,c\nup,0,2,0\nflat,1,1,1\n")
+    Path("signals.csv").write_text("a,b,c\n0,6,0\n2,,2\n")
+    assert printed("code atoms.csv signals.csv --atoms 1 --plot c.png").round(9).to_numpy().tolist() == [
+        [0, "up", 3],
+        [1, "flat", 2],
+    ]
+    run("code atoms.csv signals.csv --atoms 1 --out codes.npy")
+    assert_allclose(np.load("codes.npy"), [[3, 0], [0, 2]])
+
+
+@pytest.mark.parametrize(("dtype", "colours"), [(np.uint8, ()), (np.uint16, ()), (np.uint8, (4,))])
+def test_denoise_keeps_depth_and_opacity(rng, dtype, colours):
+    level = np.iinfo(dtype).max // 2
+    noisy = (level * (1 + 0.1 * rng.standard_normal((40, 50, *colours)))).astype(dtype)
+    Image.fromarray(noisy).save("n.png")
+    run("denoise n.png --plot d.png")
+    with Image.open("n-denoised.png") as image:
+        clean = np.atleast_3d(image)
+    assert clean.dtype == dtype
+    assert np.abs(clean[..., 0] / level - 1).mean() < 0.03
+    assert_array_equal(clean[..., 3:], np.atleast_3d(noisy)[..., 3:])
+    assert "exists already" in run("denoise n.png", 1).stderr
+
+
+def test_inpaint():
+    ramp, hole = np.add.outer(np.arange(40), np.arange(40)).astype(np.uint8), np.zeros((40, 40), bool)
+    hole[10:14, 5:30] = True
+    Image.fromarray(np.where(hole, 255, ramp)).save("i.png")
+    Image.fromarray(hole).save("m.png")
+    run("inpaint i.png --mask m.png --out o.npy")
+    assert_allclose(np.load("o.npy"), ramp, atol=3)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("cluster absent.csv", "does not exist"),
+        ("cluster points.csv --out points.csv", "it would change points.csv"),
+        ("cluster points.csv --out nowhere/o.csv", "no folder"),
+        ("cluster points.csv --out o.txt", "must end in"),
+        ("cluster points.csv --clusters 500", "n_clusters is 500"),
+        ("select points.csv --target nope", "no column 'nope'"),
+        ("select points.csv --target f1 --keep site", "not a column of numbers"),
+        ("recover points.csv points.csv --structure grid:5x5", "25 features, but the data has 12"),
+        ("recover points.csv points.csv --structure ring", "must be line"),
+        ("denoise points.csv", "must end in"),
+    ],
+)
+def test_bad_input_gives_one_line_and_changes_nothing(points, line, cause):
+    before = Path("points.csv").read_bytes()
+    result = run(line, 1)
+    assert cause in result.stderr.splitlines()[-1]
+    assert (result.stdout, [path.read_bytes() for path in Path().iterdir()]) == ("", [before])
+
+
+def test_the_demo_beats_the_classic_methods():
+    result = json.loads(run("demo --json").stdout)["result"]
+    assert (np.subtract(result["sparsuit"], result["classic"])[1:] > 3).all()
+    assert is_picture("sparsuit-demo.png")
+
+
+def test_help_has_examples_and_imports_no_numerics():
+    assert all("Example" in run(f"{name} --help").stdout for name in main.commands)
+    script = "import sys, sparsuit.cli; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
