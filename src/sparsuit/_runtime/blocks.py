@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsuit._runtime.checks import check_count
+from sparsuit._runtime.distributed import results_from
 from sparsuit._runtime.types import Array
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_BLOCK_SECONDS = 0.05
+_BLOCK_SECONDS, _REMOTE_SECONDS = 0.05, 1.0
 _BLOCK_BYTES = 16 << 20
 # Below this, starting threads costs more than they save.
 _INLINE_SECONDS = 5e-4
@@ -33,39 +34,46 @@ def thread_count(n_jobs: int | None) -> int:
     return min(cores, int(share)) if share.isdigit() and int(share) > 0 else cores
 
 
-def block_size(n_items: int, *, seconds_each: float, bytes_each: float, at_least: int = 1) -> int:
+def block_size(n_items: int, *, seconds_each: float, bytes_each: float, at_least: int, is_remote: bool) -> int:
     """Items in a block: short, small, and enough blocks to share. It never depends on the threads."""
-    by_time = _BLOCK_SECONDS / seconds_each
+    by_time = (_REMOTE_SECONDS if is_remote else _BLOCK_SECONDS) / seconds_each
     to_share = max(n_items / 16, _INLINE_SECONDS / seconds_each)
     return max(int(min(max(min(by_time, to_share), at_least), _BLOCK_BYTES / bytes_each)), 1)
 
 
 def run_blocks(
-    work: Callable[[slice, Array], Result],
+    work: Callable[[Any, Array], Result],
     n_items: int,
     size: int,
     *,
     n_jobs: int | None,
     progress: bool = False,
     seconds_each: float = np.inf,
+    read: Callable[[slice], Any] = lambda block: block,
+    client: Any = None,
 ) -> list[Result]:
-    """Call `work(block, cancelled)` on consecutive slices of the items; results come in order.
+    """Call `work(read(block), cancelled)` on consecutive slices of the items; results come in order.
 
     `cancelled[0]` turns true on Ctrl-C or when another block fails. Long work should poll it.
+    With a Dask client, `work` runs on the cluster, and `read` here.
     """
     threads = thread_count(n_jobs)
     blocks = [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
     cancelled = np.zeros(1, np.bool_)
-    if n_items * seconds_each <= _INLINE_SECONDS:
+    if client is None and n_items * seconds_each <= _INLINE_SECONDS:
         with serial_blas():
-            return [work(block, cancelled) for block in blocks]
+            return [work(read(block), cancelled) for block in blocks]
 
     # Even one block goes to a worker, since Python handles Ctrl-C only between kernels.
     with serial_blas(), ThreadPoolExecutor(threads) as pool, _progress_bar(n_items, progress) as advance:
         try:
+            if client is None:
+                finished = pool.map(lambda block: work(read(block), cancelled), blocks)
+            else:
+                finished = results_from(client, work, map(read, blocks))
             results = []
-            for block, future in [(block, pool.submit(work, block, cancelled)) for block in blocks]:
-                results.append(future.result())
+            for block, result in zip(blocks, finished, strict=True):
+                results.append(result)
                 advance(block.stop - block.start)
             return results
         except BaseException:

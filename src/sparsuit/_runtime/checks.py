@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sparsuit._runtime.distributed import is_lazy
 from sparsuit._runtime.types import Array, Matrix
 
 
-def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,)) -> Matrix:
+def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,), keep_lazy: bool = False) -> Matrix:
     """`value` as a numeric NumPy or SciPy sparse array, without a copy where it is one already."""
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them, and say which are known with `observed`")
     try:
-        array = value if sparse.issparse(value) else np.asarray(value)
+        array = value if sparse.issparse(value) or (keep_lazy and is_lazy(value)) else np.asarray(value)
         if array.dtype == object:
             array = np.array(array.tolist()) + 0.0
     except (TypeError, ValueError) as error:
@@ -26,6 +27,10 @@ def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,)) -> Matri
         wanted = " or ".join(map(str, ndims))
         raise ValueError(f"{name} must have {wanted} dimensions, but its shape is {array.shape}")
     return array
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
 
 
 def as_points(name: str, value: Any) -> Matrix:
@@ -57,7 +62,8 @@ def check_finite(name: str, array: Matrix, *, where: Array | None = None) -> Non
         bad = ~np.isfinite(array) if where is None else ~np.isfinite(array) & where
         if not bad.any():
             return
-        places, values = np.argwhere(bad), array[bad]
+        places = np.argwhere(np.asarray(bad))[:1]
+        values = np.array([np.asarray(array[tuple(places[0].tolist())])])
     if len(values):
         place = ", ".join(map(str, places[0]))
         raise ValueError(f"{name} must have no NaN or infinity, but {name}[{place}] is {values[0]}")

@@ -71,10 +71,10 @@ class Run:
             self.say(f"Wrote {self.out}.")
         elif self.as_json:
             self.facts["result"] = columns
-        else:
+        self.close(draw)  # first, since a reader of standard output may leave early
+        if not (self.out or self.as_json):
             with click.open_file("-", "w", encoding="utf-8") as stdout:
                 write_csv(stdout, columns)
-        self.close(draw)
 
     def close(self, draw: Callable[[Any], object]) -> None:
         if self.plot:

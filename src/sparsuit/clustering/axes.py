@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.blocks import map_rows, run_each
+from sparsuit._runtime.checks import dense
 from sparsuit._runtime.types import Array, Matrix
 
 # Squared singular values below this share of the largest are rounding.
@@ -38,7 +39,7 @@ def principal_axes(
 
     if n_points <= 3 * rank:
         gram, along = points @ points.T, points @ shift
-        gram = (gram.toarray() if sparse.issparse(gram) else gram) - along - along[:, None] + shift @ shift
+        gram = (dense(gram)) - along - along[:, None] + shift @ shift
         weights, energies = _leading(gram, rank)
         return times_transposed(points, weights / np.sqrt(energies)), energies
 

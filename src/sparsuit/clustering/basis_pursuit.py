@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.blocks import run_each
+from sparsuit._runtime.checks import dense
 from sparsuit._runtime.types import Array, Matrix
 
 _BLOCK_ENTRIES = 1 << 18
@@ -17,17 +18,13 @@ def l1_express(points: Matrix, n_nonzero: int, *, n_jobs: int | None) -> Matrix:
     n = points.shape[0]
     blocks = np.array_split(np.arange(n), -(-n * n * n_nonzero // _BLOCK_ENTRIES // 4))
     blocks = [block for block in blocks if len(block)]
-    gram = _dense(points @ points.T) if n <= 4096 else None
+    gram = dense(points @ points.T) if n <= 4096 else None
 
     def products(rows: Array) -> Array:
-        return _dense(points[rows] @ points.T) if gram is None else gram[rows]
+        return dense(points[rows] @ points.T) if gram is None else gram[rows]
 
     parts = run_each(lambda own: _follow_paths(products, own, min(n_nonzero, max(n - 1, 1))), blocks, n_jobs=n_jobs)
     return sparse.vstack(parts, format="csr")
-
-
-def _dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def _follow_paths(products: Callable[[Array], Array], own: Array, size: int) -> Matrix:

@@ -65,7 +65,7 @@ def candidates(view: View, kind: str, n_clusters: int | None, n_nonzero: int | N
     elif view.affine:
         levels, sizes, ridges = [n_clusters * share for share in (0, 1.5, 2, 3, 4)], (8, 24), [(0.0, 0.01)]
     else:
-        levels, sizes = [n_clusters * share for share in (0, 2, 4, 8, 16)], (4, 8, 16)
+        levels, sizes = [n_clusters * share for share in (0, 2, 4, 8, 16)], (5, 8, 16)
         ridges = [(0.0, 0.01), (0.0, 0.1), (4.0 * n_clusters, 0.1)]
     found = [Affinity("ridge", 8, view.clip(level), ridge) for level, ridge in ridges]
     found += [Affinity("whitened", size, view.clip(level)) for level in levels for size in sizes]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linprog
 
-from sparsuit._runtime.checks import as_numbers, check_finite, check_indices
+from sparsuit._runtime.checks import as_numbers, check_finite, check_indices, dense
 from sparsuit._runtime.types import Array
 from sparsuit.diagnostics.covering import inradius
 from sparsuit.diagnostics.geometry import bounded_union_constant, cross_spectrum, directions, mutual_coherence, span
@@ -103,7 +103,7 @@ def exact_recovery_condition(A: Any, support: Any) -> Condition:
     """Tropp's condition, on unit columns: OMP and basis pursuit recover every signal on this support."""
     matrix = as_numbers("A", A)
     check_finite("A", matrix)
-    matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+    matrix = dense(matrix)
     norms, chosen = (np.linalg.norm(matrix, axis=0), np.unique(check_indices("support", support, matrix.shape[1])))
     unit = matrix / np.where(norms > 0, norms, 1)
     coef, _, rank, _ = np.linalg.lstsq(unit[:, chosen], np.delete(unit, chosen, axis=1), 1e-7)

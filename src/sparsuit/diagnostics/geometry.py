@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from sparsuit._runtime.checks import as_points
+from sparsuit._runtime.checks import as_points, dense
 from sparsuit._runtime.types import Array
 from sparsuit.clustering.neighbors import most_similar
 from sparsuit.pursuit.dictionary import unit_rows
@@ -18,7 +18,7 @@ def directions(name: str, points: Any) -> Array:
     unit, norms = unit_rows(as_points(name, points))
     if not norms.all():
         raise ValueError(f"row {norms.argmin()} of {name} is zero, and has no direction")
-    return unit.toarray() if sparse.issparse(unit) else unit
+    return dense(unit)
 
 
 def span(columns: Array) -> Array:

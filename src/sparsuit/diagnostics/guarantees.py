@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.checks import as_numbers, as_points, check_amount
+from sparsuit._runtime.checks import as_numbers, as_points, check_amount, dense
 from sparsuit._runtime.types import Array
 from sparsuit.diagnostics.quantities import Quantity
 from sparsuit.structures.base import Structure, check_structure
@@ -66,7 +66,7 @@ def restricted_eigenvalues(X: Any, structure: Structure, budget: float) -> Extre
     for support in supports:
         if len(support) and _complexity(structure, support) <= budget:
             gram = matrix[:, support].T.astype(np.float64) @ matrix[:, support] / matrix.shape[0]
-            spectra.append(np.linalg.eigvalsh(gram.toarray() if hasattr(gram, "toarray") else gram)[[0, -1]])
+            spectra.append(np.linalg.eigvalsh(dense(gram))[[0, -1]])
     if not spectra:
         raise ValueError(f"no support was found with a complexity of at most {budget}")
     smallest, largest = max(float(np.min(spectra)), 0.0), float(np.max(spectra))

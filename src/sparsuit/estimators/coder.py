@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import validate_data
 
 from sparsuit._runtime.checks import as_numbers, as_points
+from sparsuit._runtime.distributed import is_lazy
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.omp import omp
 
@@ -55,11 +56,11 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         self._check(X, reset=True)
         return self
 
-    def transform(self, X: Any) -> Matrix:
-        """The codes, (n_samples, n_atoms)."""
+    def transform(self, X: Any, client: Any = None) -> Matrix:
+        """The codes, (n_samples, n_atoms). `client` is as for `omp`, and `X` may be a Dask array."""
         X, atoms = self._check(X, reset=False)
         options = {name: getattr(self, name) for name in ("max_residual", "rule", "positive", "n_jobs", "progress")}
-        fit = omp(atoms.T, X.T, self.n_nonzero, **options)
+        fit = omp(atoms.T, X.T, self.n_nonzero, **options, client=client)
         return fit.sparse.T if self.sparse_output else fit.coef.T
 
     def inverse_transform(self, X: Any) -> Matrix:
@@ -70,7 +71,7 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return codes @ atoms
 
     def _check(self, X: Any, *, reset: bool) -> tuple[Matrix, Array]:
-        X = validate_data(self, X, accept_sparse="csr", reset=reset)
+        X = validate_data(self, X, accept_sparse="csr", reset=reset, skip_check_array=is_lazy(X))
         atoms = as_points("dictionary", self.dictionary)
         if X.shape[1] != atoms.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the dictionary has shape {atoms.shape}: one atom a row")

@@ -29,42 +29,6 @@ from sparsuit.structures.blocks import Blocks, Groups
 from sparsuit.structures.graphs import Graph
 from sparsuit.structures.unstructured import Unstructured
 
-_PARAMETERS = """
-    Parameters
-    ----------
-    structure : Structure or dict, optional
-        By index or by column name. A dict of lists, such as `io.read_gmt` gives, is taken as `Groups`.
-    keep : list of names or indices, optional
-        Covariates that always stay in.
-    n_blocks : int, optional
-        How many groups or other blocks to choose. By default, the model with the shortest code.
-    cv : int or splitter, optional
-        Choose `n_blocks` by cross-validation instead, over one path a fold.
-    scoring : str or scorer, optional
-        For `cv`; by default squared error or log loss.{own}
-    n_jobs, progress
-        As for `omp`. Folds and resamples run in parallel.
-
-    Attributes
-    ----------
-    coef_, intercept_
-        In the units of `X`, shaped as in scikit-learn's linear models.
-    selected_features_ : list
-        Names, or indices if `X` had no names; the kept covariates included.
-    selected_groups_ : list
-        The names of the chosen groups, in the order chosen.
-    selected_components_ : list of lists
-        On a graph, the connected sets of chosen features, largest first.
-    unmatched_names_ : list
-        Names in the structure that `X` lacks.
-    n_blocks_ : int
-    ridge_ : float
-        The penalty on the squared standardised coefficients, as chosen by the evidence.
-    path_ : dict of lists
-        For each forward step: the features "added", their "group", the "bits" saved, and the "coef".
-    cv_scores_ : array (n_folds, n_steps)
-    """
-
 
 class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
     coef_: Any
@@ -253,8 +217,42 @@ class _StructuredModel(SelectorMixin, BaseEstimator, ABC):
 
 
 class StructuredRegressor(MultiOutputMixin, RegressorMixin, _StructuredModel):
-    __doc__ = """A linear model on a few groups, pathways or connected features. Several outputs share them.
-    """ + _PARAMETERS.format(own="")
+    """A linear model on a few groups, pathways or connected features. Several outputs share them.
+
+    Parameters
+    ----------
+    structure : Structure or dict, optional
+        By index or by column name. A dict of lists, such as `io.read_gmt` gives, is taken as `Groups`.
+    keep : list of names or indices, optional
+        Covariates that always stay in.
+    n_blocks : int, optional
+        How many groups or other blocks to choose. By default, the model with the shortest code.
+    cv : int or splitter, optional
+        Choose `n_blocks` by cross-validation instead, over one path a fold.
+    scoring : str or scorer, optional
+        For `cv`; by default squared error or log loss.
+    n_jobs, progress
+        As for `omp`. Folds and resamples run in parallel.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        In the units of `X`, shaped as in scikit-learn's linear models.
+    selected_features_ : list
+        Names, or indices if `X` had no names; the kept covariates included.
+    selected_groups_ : list
+        The names of the chosen groups, in the order chosen.
+    selected_components_ : list of lists
+        On a graph, the connected sets of chosen features, largest first.
+    unmatched_names_ : list
+        Names in the structure that `X` lacks.
+    n_blocks_ : int
+    ridge_ : float
+        The penalty on the squared standardised coefficients, as chosen by the evidence.
+    path_ : dict of lists
+        For each forward step: the features "added", their "group", the "bits" saved, and the "coef".
+    cv_scores_ : array (n_folds, n_steps)
+    """
 
     def predict(self, X: Any) -> Array:
         return self._scores(X)
@@ -272,8 +270,14 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, _StructuredModel):
 
 
 class StructuredClassifier(ClassifierMixin, _StructuredModel):
-    __doc__ = """A logistic model, binary or multinomial, on a few groups, pathways or connected features.
-    """ + _PARAMETERS.format(own='\n    class_weight : dict or "balanced", optional')
+    """A logistic model, binary or multinomial, on a few groups, pathways or connected features.
+
+    It has the parameters and attributes of `StructuredRegressor`, and also `classes_` and:
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+    """
 
     def __init__(
         self,

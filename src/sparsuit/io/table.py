@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 from scipy import sparse
 
+from sparsuit._runtime.checks import dense
 from sparsuit._runtime.types import Array, Matrix
 
 
@@ -58,9 +59,7 @@ class Table:
         values = sparse.csc_array(self.values) if sparse.issparse(self.values) else self.values
         taken, rest = values[:, [place]], np.delete(np.arange(values.shape[1]), place)
         names = None if self.column_names is None else [self.column_names[at] for at in rest]
-        return (taken.toarray() if sparse.issparse(taken) else taken).ravel(), replace(
-            self, values=values[:, rest], column_names=names
-        )
+        return (dense(taken)).ravel(), replace(self, values=values[:, rest], column_names=names)
 
     def _place(self, column: str) -> int | None:
         if column in (self.column_names or ()):

@@ -1,6 +1,6 @@
 """A dictionary as the kernels take it: real columns of unit norm, and perhaps their Gram matrix."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -125,6 +125,21 @@ def with_gram(dictionary: Dictionary, *, exact: bool, n_jobs: int | None) -> Dic
     run_blocks(fill_tile, len(pairs), 1, n_jobs=n_jobs, seconds_each=seconds)
     error = GRAM_UNIT / 2 + (0 if exact or is_sparse else dictionary.product_error)
     return dictionary._replace(gram=gram, rough_gram=rough_gram, gram_error=error)
+
+
+def realigned(dictionary: Dictionary) -> Dictionary:
+    """A copy for kernels, of one that has travelled: its arrays arrive read-only, and at any address."""
+
+    def fresh(field: Any) -> Any:
+        if isinstance(field, SparseRows):
+            return SparseRows(*map(np.array, field))
+        if not isinstance(field, np.ndarray):
+            return field
+        copy = padded_zeros(field.shape, field.dtype.type)
+        copy[:] = field
+        return copy
+
+    return Dictionary(*map(fresh, dictionary))
 
 
 def _set_symmetric(matrix: Array, rows: slice, others: slice, tile: Array) -> None:

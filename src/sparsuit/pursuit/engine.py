@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from sparsuit._runtime.jit import kernel
 from sparsuit._runtime.rows import SparseRows
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.batch import Signals, make_workspace, pursue_block
-from sparsuit.pursuit.dictionary import GRAM_BYTES, Dictionary, with_gram
+from sparsuit.pursuit.dictionary import GRAM_BYTES, Dictionary, realigned, with_gram
 from sparsuit.pursuit.greedy import Answers, Rules
 from sparsuit.pursuit.result import Codes, Paths, Stop
 
@@ -72,33 +72,59 @@ def exact_share(precision: float) -> float:
     return max(4 * precision, 2e-14) ** 2
 
 
+@dataclass
+class _Job:
+    """All that a block needs but its signals. On a cluster it is sent once."""
+
+    dictionary: Dictionary
+    settings: Settings
+    capacity: int
+    decode: Callable[[Any], Signals]
+
+    def __call__(self, given: Any, cancelled: Array) -> Outcome:
+        return _pursue_signals(self.dictionary, self.decode(given), self.settings, self.capacity, cancelled)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, dictionary=realigned(state["dictionary"]))
+
+
 def pursue(
     dictionary: Dictionary,
-    read: Callable[[slice], Signals],
+    read: Callable[[slice], Any],
+    decode: Callable[[Any], Signals],
     n_signals: int,
     settings: Settings,
     *,
     n_jobs: int | None,
+    client: Any,
     progress: bool,
 ) -> Outcome:
-    """Code the signals that `read` gives for each slice."""
-    sample = read(slice(0, min(n_signals, 1)))
+    """Code the signals `decode(read(block))`. `read` only slices; `decode` must be small enough to send."""
+    sample = decode(read(slice(0, min(n_signals, 1))))
     _, n_channels, length = sample.values.shape
     most = settings.most_atoms(length)
     is_open_ended = settings.by_code_length or bool(sample.max_residual.any())
     capacity = min(most, _FIRST_CAPACITY if is_open_ended else 16 * _FIRST_CAPACITY)
     n_steps = min(most, max(length // 8, 4)) if is_open_ended else most
     dictionary, seconds = _choose_form(dictionary, sample, n_signals, n_steps, n_jobs)
-
-    def work(block: slice, cancelled: Array) -> Outcome:
-        return _pursue_signals(dictionary, read(block), settings, capacity, cancelled)
-
     if n_signals == 0:
-        return work(slice(0, 0), np.zeros(1, np.bool_))
+        return _pursue_signals(dictionary, sample, settings, capacity, np.zeros(1, np.bool_))
+
     entries = capacity + 1 if settings.keep_path else 1
     memory = 8 * n_channels * (len(sample.values) * length + 2 * entries * capacity)
-    size = block_size(n_signals, seconds_each=seconds, bytes_each=memory, at_least=64)
-    return Outcome.join(run_blocks(work, n_signals, size, n_jobs=n_jobs, progress=progress, seconds_each=seconds))
+    size = block_size(
+        n_signals,
+        seconds_each=seconds,
+        bytes_each=memory * (1 + (client is not None)),
+        at_least=64,
+        is_remote=client is not None,
+    )
+    job = _Job(dictionary, settings, capacity, decode)
+    return Outcome.join(
+        run_blocks(
+            job, n_signals, size, n_jobs=n_jobs, progress=progress, seconds_each=seconds, read=read, client=client
+        )
+    )
 
 
 def _choose_form(

@@ -1,5 +1,6 @@
 """Orthogonal matching pursuit."""
 
+import functools
 from typing import Any, Literal
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from sparsuit._runtime.checks import as_numbers, check_choice, check_count
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.batch import Signals
+from sparsuit.pursuit.encoding import Encoding
 from sparsuit.pursuit.engine import NotFiniteError, Settings, pursue
 from sparsuit.pursuit.problem import Problem
 from sparsuit.pursuit.result import SparseFit
@@ -28,6 +30,7 @@ def omp(
     column_norms: Any = None,
     path: bool = False,
     n_jobs: int | None = None,
+    client: Any = None,
     progress: bool = True,
 ) -> SparseFit:
     """Write each signal as a combination of a few columns of `A`, chosen greedily.
@@ -61,6 +64,8 @@ def omp(
         Keep the coefficients after each step, as `fit.path`.
     n_jobs : int, optional
         Threads; by default, every core. The answer does not depend on it.
+    client : dask.distributed.Client, optional
+        Run on its cluster instead. `y` may be a Dask array, with or without one.
     progress : bool
         Show a bar at a terminal, once the work has taken a second.
 
@@ -91,21 +96,27 @@ def omp(
     )
     limits = _residual_limits(max_residual, problem.n_tasks)
     if problem.has_operators:
-        if positive or rule == "ols" or observed is not None:
-            raise ValueError('positive, observed and rule="ols" need A as a matrix, not an operator')
+        if positive or rule == "ols" or observed is not None or client is not None:
+            raise ValueError('positive, observed, client and rule="ols" need A as a matrix, not an operator')
         return _with_operator(problem, settings, limits, n_jobs, progress)
 
-    def read(tasks: slice) -> Signals:
-        return Signals(*problem.signals(tasks), limits[tasks].astype(np.float64), _NO_ATOMS)
+    def read(tasks: slice) -> tuple[Any, ...]:
+        return *problem.columns(tasks), limits[tasks].astype(np.float64)
 
+    decode, running = functools.partial(_decode, problem.encoding), {"n_jobs": n_jobs, "client": client}
     try:
-        outcome = pursue(problem.dictionary(), read, problem.n_tasks, settings, n_jobs=n_jobs, progress=progress)
+        outcome = pursue(problem.dictionary(), read, decode, problem.n_tasks, settings, **running, progress=progress)
     except NotFiniteError:
         pass
     else:
         return SparseFit(*problem.result_fields(*outcome))
     problem.check_signals()
     raise ValueError("y has a signal whose norm is too large for float64")
+
+
+def _decode(encoding: Encoding, given: tuple[Any, ...]) -> Signals:
+    columns, observed, limits = given
+    return Signals(*encoding.signals(columns, observed), np.array(limits), _NO_ATOMS)
 
 
 def _with_operator(

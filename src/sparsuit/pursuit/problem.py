@@ -1,10 +1,4 @@
-"""The user's `A` and `y`, checked, and restated in the real numbers that the kernels take.
-
-A *task* is one support to find: a signal, or all the signals if they share it. It has one or
-more real *channels*. A complex signal under a real matrix is two channels. A complex atom `a` is
-two real columns, `a` and `1j * a`, in two *planes*. Signals that share a support, but not a mask
-or a matrix, are stacked into one long signal, with a plane for each.
-"""
+"""The user's `A` and `y`, checked."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.checks import as_numbers, check_finite, precision_of
+from sparsuit._runtime.checks import as_numbers, check_finite, dense, precision_of
 from sparsuit._runtime.operators import Operator, is_operator
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
+from sparsuit.pursuit.encoding import Encoding, stack
 from sparsuit.pursuit.result import Codes, Paths
 
 
@@ -36,7 +31,7 @@ class Problem:
         given = list(A) if is_several or getattr(A, "ndim", 2) == 3 else [A]
         self.has_operators = any(map(is_operator, given))
         self.matrices: list[Any] = [each if is_operator(each) else as_numbers("A", each) for each in given]
-        self._given = as_numbers("y", y, ndims=(1, 2))
+        self._given = as_numbers("y", y, ndims=(1, 2), keep_lazy=True)
         self.is_single = self._given.ndim == 1
         self.y = self._given.reshape((-1, 1)) if self.is_single else self._given
         if sparse.issparse(self.y):
@@ -48,16 +43,18 @@ class Problem:
         self.signals_per_task = max(self.y.shape[1], 1) if shared_support else 1
         self.n_tasks = self.y.shape[1] // self.signals_per_task
 
-        self.has_complex_atoms = any(np.dtype(each.dtype).kind == "c" for each in self.matrices)
+        has_complex_atoms = any(np.dtype(each.dtype).kind == "c" for each in self.matrices)
         if self.has_operators:
             self.matrices = [Operator.of(each) for each in self.matrices]
-        self.is_complex = self.has_complex_atoms or self.y.dtype.kind == "c"
+        self.is_complex = has_complex_atoms or self.y.dtype.kind == "c"
         if real and self.is_complex:
             self._split_parts()
+            has_complex_atoms = False
         self.dtype = np.dtype(("dD", "fF")[self.precision > 1e-10][self.is_complex])
         self._column_norms = self._check_operators(column_norms)
         masks_differ = self.observed is not None and shared_support and (self.observed != self.observed[:, :1]).any()
-        self._is_stacked = len(self.matrices) > 1 or bool(masks_differ)
+        is_stacked = len(self.matrices) > 1 or bool(masks_differ)
+        self.encoding = Encoding(self.signals_per_task, has_complex_atoms, self.is_complex, is_stacked)
 
     def _check_shapes(self, shared_support: bool) -> None:
         shape = self.matrices[0].shape
@@ -80,7 +77,7 @@ class Problem:
 
     def _check_mask(self, observed: Any) -> Array:
         mask = as_numbers("observed", observed, ndims=(1, 2))
-        mask = mask.toarray() if sparse.issparse(mask) else mask
+        mask = dense(mask)
         if mask.shape not in (self._given.shape, self._given.shape[:1]):
             raise ValueError(f"observed has shape {mask.shape}, but y has shape {self._given.shape}")
         if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
@@ -105,8 +102,8 @@ class Problem:
             self.matrices = [each.on_real_unknown() for each in self.matrices]
         else:
             self.check_matrices()
-            self.matrices = [_stack(each.real, each.imag) for each in self.matrices]
-        self.y, self.has_complex_atoms, self.is_complex = _stack(self.y.real, self.y.imag), False, False
+            self.matrices = [stack(each.real, each.imag) for each in self.matrices]
+        self.y, self.is_complex = stack(self.y.real, self.y.imag), False
         if self.observed is not None:
             self.observed = np.vstack([self.observed] * 2)
 
@@ -126,54 +123,19 @@ class Problem:
     def column_norms(self, operator: Operator) -> Array:
         return operator.estimate_norms() if self._column_norms is None else self._column_norms
 
+    def columns(self, tasks: slice) -> tuple[Matrix, Array | None]:
+        """The tasks' columns of `y`, still unread if it is lazy, and of the mask."""
+        columns = slice(tasks.start * self.signals_per_task, tasks.stop * self.signals_per_task)
+        return self.y[:, columns], None if self.observed is None else self.observed[:, columns]
+
     def values(self, tasks: slice) -> Array:
         """The tasks' signals, one a row."""
-        block: Matrix = self.y[:, tasks.start * self.signals_per_task : tasks.stop * self.signals_per_task].T
-        return block.toarray() if sparse.issparse(block) else block
+        return dense(self.columns(tasks)[0]).T
 
     def dictionary(self) -> Dictionary:
-        if self.has_complex_atoms or self._is_stacked:
+        if self.encoding.has_complex_atoms or self.encoding.is_stacked:
             self.check_matrices()  # while their entries are still in their places
-        planes = [[each] for each in self.matrices]
-        if self.has_complex_atoms:
-            planes = [[_stack(each.real, each.imag), _stack(-each.imag, each.real)] for each in self.matrices]
-        if self._is_stacked:
-            places = sparse.eye_array(self.signals_per_task, format="csc")
-            planes[0] = [
-                sparse.kron(places[:, [signal]], sparse.csc_array(plane, dtype=float), "csc")
-                for signal in range(self.signals_per_task)
-                for plane in planes[signal % len(planes)]
-            ]
-        return make_dictionary(planes[0], masked=self.observed is not None)
-
-    def signals(self, tasks: slice) -> tuple[Array, Array]:
-        """Real values, (n_tasks, n_channels, length), and masks, (n_tasks, length) or no columns."""
-        values = np.ascontiguousarray(self._as_channels(self.values(tasks), np.real, np.imag), np.float64)
-        if self.observed is None:
-            return values, np.zeros((len(values), 0), bool)
-        masks = self.observed[:, tasks.start * self.signals_per_task : tasks.stop * self.signals_per_task].T
-        return values, np.array(self._as_channels(masks, np.asarray, np.asarray)[:, 0], order="C")
-
-    def _as_channels(self, block: Array, real: Any, imag: Any) -> Array:
-        n_rows = block.shape[1]
-        parts = np.stack([real(block), imag(block)], 1) if self.is_complex else block[:, None]
-        if self.has_complex_atoms:
-            parts = parts.reshape(len(block), 1, 2 * n_rows)
-        if self._is_stacked:
-            return parts.transpose(1, 0, 2).reshape(1, parts.shape[1], -1)
-        return parts.reshape(-1, self.signals_per_task * parts.shape[1], parts.shape[2])
-
-    def restore(self, codes: Codes) -> Codes:
-        """Codes for each signal, from those for each task: (n_planes, n_channels) or (n_signals,) to an atom."""
-        coef = codes.coef
-        if coef.ndim == 3:
-            coef = coef.transpose(0, 2, 1) if self.has_complex_atoms else coef
-            coef = coef.reshape(len(coef), self.signals_per_task, 1 + self.is_complex)
-            coef = coef[..., 0] + 1j * coef[..., 1] if self.is_complex else coef[..., 0]
-        coef = coef.T.astype(self.dtype, copy=False).ravel()
-        if self.signals_per_task == 1:
-            return codes._replace(coef=coef)
-        return Codes(np.tile(codes.sizes, self.signals_per_task), np.tile(codes.atoms, self.signals_per_task), coef)
+        return make_dictionary(self.encoding.planes(self.matrices), masked=self.observed is not None)
 
     def residual_norms(self, coef: Array) -> Array:
         """Of each signal, for dense coefficients with one signal a row."""
@@ -190,14 +152,10 @@ class Problem:
 
     def result_fields(self, codes: Codes, paths: Paths | None, residual_norm: Array, stop: Array) -> tuple[Any, ...]:
         """The fields of a `SparseFit`, from results for each task."""
-        codes = self.restore(codes)
+        codes = self.encoding.restore(codes, self.dtype)
         if paths is not None:
-            paths = Paths(np.tile(paths.n_steps, self.signals_per_task), self.restore(paths.codes))
+            paths = Paths(np.tile(paths.n_steps, self.signals_per_task), self.encoding.restore(paths.codes, self.dtype))
         if self.signals_per_task > 1:
             residual_norm = self.residual_norms(codes.dense_rows(self.n_atoms))
             stop = np.repeat(stop, self.signals_per_task)
         return codes, paths, residual_norm, stop, self.n_atoms, self.is_single
-
-
-def _stack(top: Matrix, bottom: Matrix) -> Matrix:
-    return sparse.vstack([top, bottom], format="csc") if sparse.issparse(top) else np.vstack([top, bottom])

@@ -203,7 +203,9 @@ def refit_maker(problem: Problem) -> Callable[[slice], Refit]:
     """A function that starts an empty fit for a task."""
     if not problem.has_operators:
         dictionary = problem.dictionary()
-        return lambda task: MatrixRefit(dictionary, problem.signals(task)[0][0], problem.precision)
+        return lambda task: MatrixRefit(
+            dictionary, problem.encoding.signals(*problem.columns(task))[0][0], problem.precision
+        )
     norms = [problem.column_norms(each) for each in problem.matrices]
     operators = [each.scaled(1 / np.where(n > 0, n, np.inf)) for each, n in zip(problem.matrices, norms, strict=True)]
     copies, dtype = (problem.signals_per_task // len(operators), np.complex128 if problem.is_complex else np.float64)

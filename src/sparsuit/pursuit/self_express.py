@@ -1,5 +1,6 @@
 """Code each point by the others (Dyer, Sankaranarayanan and Baraniuk, 2013)."""
 
+import functools
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ def self_express(
     rule: Literal["omp", "ols"] = "omp",
     ridge: float = 0.0,
     n_jobs: int | None = None,
+    client: Any = None,
     progress: bool = True,
 ) -> Matrix:
     """Write each point as a combination of a few of the others.
@@ -34,8 +36,8 @@ def self_express(
     ridge : float
         The penalty on the squared coefficients, for points scaled to unit norm. It spreads a
         code over more points of the same subspace, and counts as part of the residual.
-    n_jobs, progress
-        As for `omp`.
+    n_jobs, client, progress
+        As for `omp`. Every worker holds all the points.
 
     Returns
     -------
@@ -60,11 +62,21 @@ def self_express(
     limit = check_amount("max_residual", max_residual)
     dictionary = make_dictionary([points.T], name="X")
 
-    def read(block: slice) -> Signals:
-        atoms = np.arange(block.start, block.stop, dtype=np.int64)
-        unmasked = np.zeros((len(atoms), 0), bool)
-        return Signals(np.zeros((0, 1, n_features)), unmasked, np.full(len(atoms), limit), atoms)
-
-    codes = pursue(dictionary, read, n_points, settings, n_jobs=n_jobs, progress=progress).codes
+    decode = functools.partial(_own_atoms, n_features, limit)
+    codes = pursue(
+        dictionary,
+        lambda block: (block.start, block.stop),
+        decode,
+        n_points,
+        settings,
+        n_jobs=n_jobs,
+        client=client,
+        progress=progress,
+    ).codes
     coef = codes.coef.ravel() * np.repeat(dictionary.norms[:n_points], codes.sizes)
     return codes._replace(coef=coef).rows(n_points)
+
+
+def _own_atoms(n_features: int, limit: float, ends: tuple[int, int]) -> Signals:
+    atoms = np.arange(*ends, dtype=np.int64)
+    return Signals(np.zeros((0, 1, n_features)), np.zeros((len(atoms), 0), bool), np.full(len(atoms), limit), atoms)

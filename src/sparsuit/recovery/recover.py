@@ -156,5 +156,5 @@ class Solver:
     def _pursue(self, task: slice, cancelled: Array) -> Pursued:
         steps = [search(task, cancelled)[1] for search in self._searchers]
         best = min(steps, key=lambda step: step.cost)
-        coef = self._problem.restore(best.codes).dense_rows(self._structure.n_features)
+        coef = self._problem.encoding.restore(best.codes, self._problem.dtype).dense_rows(self._structure.n_features)
         return Pursued(coef, best is steps[0])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from sparsuit._runtime.checks import dense
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.dictionary import unit_rows
@@ -40,7 +41,7 @@ def _from_matrix(matrix: Matrix) -> Measurement:
         return Measurement(
             IterativeStep(Operator.of(sparse.csr_array(matrix)).scaled(1 / norms), np.zeros(n, int)), norms
         )
-    unit = np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix) / norms
+    unit = np.ascontiguousarray(dense(matrix)) / norms
     if is_small:
         return Measurement(ExactStep(unit), norms)
     if m > _SPECTRAL_ROWS:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from sparsuit._runtime.checks import dense
 from sparsuit._runtime.types import Array, Matrix
 
 # Moments are taken a few columns at a time, which stay in cache.
@@ -31,7 +32,7 @@ class Design:
         return (weighted @ self._X - weighted.sum(axis=1, keepdims=True) * self.means) / self.scales * self.is_free
 
     def _standardised(self, features: Array) -> Array:
-        columns = self._X[:, features].toarray() if sparse.issparse(self._X) else self._X[:, features]
+        columns = dense(self._X[:, features])
         return (columns[self.rows] - self.means[features]) / self.scales[features]
 
 

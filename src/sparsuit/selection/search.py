@@ -1,5 +1,6 @@
 """StructOMP for a statistical model: add the block that saves the most bits, then drop and swap blocks."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,8 +13,6 @@ from sparsuit.structures.ledger import Ledger
 
 # Cheap gains nominate this many blocks, and exact ones decide.
 _SHORTLIST = 12
-# Bits that any selection at all must save. Chance then gives one in few trials.
-_BITS_FOR_ANY = 2.0
 _PATIENCE_STEPS, _PATIENCE_BITS = 3, 12.0
 # So many of the weakest blocks are tried for dropping; those worth less than these bits, for trading.
 _WEAKEST, _SWAP_BITS = 6, 30.0
@@ -86,6 +85,8 @@ class Search:
         shortlist = np.sort(shortlist[np.isfinite(promise[shortlist])])
         if len(shortlist) == 0:
             return None
+        if (top := promise[shortlist].max()) < 0:  # nothing looks worth its price, so a few will do
+            shortlist = shortlist[promise[shortlist] > top - 2]
         new = [members[~ledger.covered[members]] for members in map(ledger.members, shortlist)]
         best = int(np.argmax(state.model.gains(new) - ledger.prices[shortlist]))
         added = (
@@ -101,4 +102,10 @@ class Search:
             if np.isfinite(ledger.prices[block]):
                 ledger.add(block)
         model = Model(self._task, np.flatnonzero(ledger.covered), near)
-        return State(blocks, ledger, model, model.bits + ledger.complexity + _BITS_FOR_ANY * bool(blocks))
+        return State(blocks, ledger, model, model.bits + ledger.complexity + self._count_bits(blocks))
+
+    def _count_bits(self, blocks: tuple[int, ...]) -> float:
+        """Bits for how many blocks there are, less those that the ledger spends on their order."""
+        if self._singletons is not None:
+            return 2.0 * bool(blocks)
+        return 2 * math.log2(len(blocks) + 1) - math.lgamma(len(blocks) + 1) / math.log(2)

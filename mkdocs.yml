@@ -1,0 +1,34 @@
+site_name: sparsuit
+theme: readthedocs
+nav:
+  - index.md
+  - Guides:
+      - coding.md
+      - recovery.md
+      - selection.md
+      - clustering.md
+      - structures.md
+      - diagnostics.md
+      - commands.md
+      - migrating.md
+  - Background:
+      - how-it-works.md
+      - benchmarks.md
+      - papers.md
+  - Reference:
+      - api.md
+      - contributing.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: { warnings: false }
+            show_root_heading: true
+            show_source: false
+            inherited_members: true
+            heading_level: 3
+exclude_docs: pictures.py
