@@ -11,8 +11,8 @@ from . import plot as plot
 from .clustering.graphs import Affinity as Affinity
 from .estimators.clustering import SubspaceClustering as SubspaceClustering
 from .estimators.coder import OMPCoder as OMPCoder
-from .estimators.selection import StructuredClassifier as StructuredClassifier
-from .estimators.selection import StructuredRegressor as StructuredRegressor
+from .estimators.structured import StructuredClassifier as StructuredClassifier
+from .estimators.structured import StructuredRegressor as StructuredRegressor
 from .pursuit.self_express import self_express as self_express
 from .pursuit.struct_omp import StructuredFit as StructuredFit
 from .pursuit.struct_omp import struct_omp as struct_omp

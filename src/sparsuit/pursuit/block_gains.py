@@ -1,6 +1,7 @@
 """How much of the residual each block would explain, and which block to take."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,6 +52,16 @@ def take_blocks(
     return blocks, features
 
 
+class _Factors(NamedTuple):
+    """For each block, its independent new columns and a packed triangular factor."""
+
+    columns: Array
+    column_starts: Array
+    entries: Array
+    entry_starts: Array
+    ranks: Array
+
+
 class ProjectedGain:
     """The paper's (5): the energy of the residual's projection on a block's new columns.
 
@@ -62,20 +73,20 @@ class ProjectedGain:
         widths = np.diff(self._blocks.starts) * (len(dictionary.norms) // dictionary.stride)
         length = as_matrix(dictionary).shape[1]
         ranks = np.minimum(widths, length)
-        self._column_starts = np.concatenate([[0], np.cumsum(ranks)])
-        self._factor_starts = np.concatenate([[0], np.cumsum(ranks * (ranks + 1) // 2)])
-        self._columns, self._factors = (np.empty(self._column_starts[-1], np.int32), np.empty(self._factor_starts[-1]))
-        self._ranks, self._covered = np.full(len(widths), -1), ledger.covered.copy()
+        column_starts = np.concatenate([[0], np.cumsum(ranks)])
+        factor_starts = np.concatenate([[0], np.cumsum(ranks * (ranks + 1) // 2)])
+        columns, entries = np.empty(column_starts[-1], np.int32), np.empty(factor_starts[-1])
+        self._factors = _Factors(columns, column_starts, entries, factor_starts, np.full(len(widths), -1))
+        self._covered = ledger.covered.copy()
         signal = padded_zeros((1, 0, length))
         self._scratch = make_fits(1, signal, np.zeros((1, 0)), int(ranks.max()), precision=precision)
 
     def __call__(self, correlations: Array, ledger: Ledger) -> Array:
-        factors = self._columns, self._column_starts, self._factors, self._factor_starts, self._ranks
-        stale = np.flatnonzero((ledger.blocks @ (self._covered != ledger.covered) > 0) | (self._ranks < 0))
-        _factorise(self._dictionary, self._scratch, self._blocks, ledger.covered, stale, *factors)
+        stale = np.flatnonzero((ledger.blocks @ (self._covered != ledger.covered) > 0) | (self._factors.ranks < 0))
+        _factorise(self._dictionary, self._scratch, self._blocks, ledger.covered, stale, self._factors)
         self._covered = ledger.covered.copy()
-        gains = np.zeros(len(self._ranks))
-        _project(np.ascontiguousarray(correlations).reshape(len(correlations), -1), gains, *factors)
+        gains = np.zeros(len(self._factors.ranks))
+        _project(np.ascontiguousarray(correlations).reshape(len(correlations), -1), gains, self._factors)
         return gains
 
 
@@ -95,17 +106,9 @@ def _best_block(gains: Array, prices: Array, noise: float, free_first: bool) -> 
 
 @lanes_kernel
 def _factorise(
-    dictionary: Dictionary,
-    scratch: Fit,
-    blocks: SparseRows,
-    covered: Array,
-    stale: Array,
-    columns: Array,
-    column_starts: Array,
-    factors: Array,
-    factor_starts: Array,
-    ranks: Array,
+    dictionary: Dictionary, scratch: Fit, blocks: SparseRows, covered: Array, stale: Array, known: _Factors
 ) -> None:
+    columns, column_starts, factors, factor_starts, ranks = known
     dictionary, fit = by_reference(dictionary), fit_at(scratch, 0, 0)
     for block in stale:
         reset(fit, 0.0)
@@ -124,15 +127,8 @@ def _factorise(
 
 
 @lanes_kernel
-def _project(
-    correlations: Array,
-    gains: Array,
-    columns: Array,
-    column_starts: Array,
-    factors: Array,
-    factor_starts: Array,
-    ranks: Array,
-) -> None:
+def _project(correlations: Array, gains: Array, known: _Factors) -> None:
+    columns, column_starts, factors, factor_starts, ranks = known
     for channel in correlations:
         for block in range(len(gains)):
             own, at = columns[column_starts[block] :], factor_starts[block]
