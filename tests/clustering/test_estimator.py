@@ -137,3 +137,14 @@ def test_in_a_pickled_pipeline():
 def test_public_images(data_folder, name, floor):
     data = np.load(data_folder / f"{name}.npz")
     assert accuracy(data["X"], data["y"]) >= floor
+
+
+@pytest.mark.parametrize("n_clusters", [3, None])
+def test_a_line_among_larger_subspaces_is_not_one_point(n_clusters):
+    X, y = union_of_subspaces(3, [1, 3, 5], 20, 50)
+    assert clustering_accuracy(y, SubspaceClustering(n_clusters).fit_predict(X)) == 1
+
+
+def test_lines_are_counted(rng):
+    X = np.vstack([np.outer(rng.standard_normal(20), direction) for direction in rng.standard_normal((12, 8))])
+    assert SubspaceClustering().fit(X).dimensions_.tolist() == [1] * 12

@@ -32,8 +32,9 @@ class _Proposal(NamedTuple):
 
 
 def count_clusters(views: list[View], options: Options) -> int:
-    if len(views[0]) < 2 * _LEAST_CLUSTER_SIZE and len(views[0].owner) >= 2 * len(views[0]) > 2:
-        return len(views[0])  # a few lines, or a few points with their copies
+    copies = np.bincount(views[0].owner[views[0].owner >= 0])
+    if len(copies) <= MAX_CLUSTERS and np.median(copies) >= (_LEAST_CLUSTER_SIZE if len(copies) >= 10 else 2):
+        return len(copies)  # every cluster is a line
     views = [view for view in views if len(view) >= 2 * _LEAST_CLUSTER_SIZE]
     if not views:
         return 1

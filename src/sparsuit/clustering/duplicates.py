@@ -8,6 +8,8 @@ from sparsuit.clustering.neighbors import most_similar
 
 # Points are copies when they are this much closer than a typical point and its tenth neighbor.
 _CLOSENESS, _NEIGHBOR = 0.05, 10
+# A set with this many times the usual copies, and this share of the points, is a cluster on a line. It stays whole.
+_LINE_COPIES, _LINE_SHARE = 5, 0.02
 _SAME = 1e-6
 _SKETCH, _PROBES = 8, 100
 
@@ -41,7 +43,10 @@ def find_copies(points: Matrix) -> tuple[Array, Array]:
     ends = np.append(left[is_copy], np.arange(len(sets))), np.append(right[is_copy], representative)
     links = sparse.coo_array((np.ones(len(ends[0])), ends), (len(sets),) * 2)
     sets = sparse.csgraph.connected_components(links, directed=False)[1]
-    return np.unique(sets, return_index=True)[1], sets
+    sizes = np.bincount(sets)
+    is_line = (sizes >= _LINE_COPIES * np.median(sizes)) & (sizes >= _LINE_SHARE * len(sets))
+    firsts = np.unique(sets, return_index=True)[1]
+    return np.unique(np.where(is_line[sets], np.arange(len(sets)), firsts[sets]), return_inverse=True)
 
 
 def _distances(points: Matrix, left: Array, right: Array) -> Array:

@@ -57,8 +57,9 @@ class Prior:
         is_plain = isinstance(structure, Unstructured)
         self._hold = 0.0 if is_plain else _HOLD
         # The noise is the prediction error times the share of measurements left after the fit. Without
-        # structure that share cannot be small, and a lower estimate only lets the fit absorb the noise.
-        self.least_noise_share = 0.5 if is_plain else 0.1
+        # structure that share cannot be small, and a lower estimate only lets the fit absorb the noise,
+        # unless there are measurements enough for every feature.
+        self.least_noise_share = 0.1 if not is_plain else 0.5 if density < 0.45 else 0.01
         self._learns_means = bool(means.any())
         self._field = _field_of(structure, self.bands, shares)
 
