@@ -46,6 +46,11 @@ def test_tables_as_people_save_them(read, text, encoding):
     assert (table.values.tolist(), table.column_names, table.row_names) == (VALUES, ["größe", "b", "c"], None)
 
 
+def test_an_accent_far_into_a_large_file(read):
+    names = read("name,a\n" + "".join(f"sample {at},1\n" for at in range(100_000)) + "Müller,2\n", "cp1252").row_names
+    assert names[-1] == "Müller"
+
+
 def test_no_header_and_a_header_of_numbers(read):
     assert read(CLEAN.partition("\n")[2]).values.tolist() == VALUES
     assert read(CLEAN.replace("größe,b,c", "0,1,2")).values.tolist() == VALUES

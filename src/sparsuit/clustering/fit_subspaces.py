@@ -53,14 +53,8 @@ def fit_subspaces(
     points: Matrix, labels: Array, rows: Array, *, affine: bool | None, n_jobs: int | None
 ) -> FittedUnion:
     """`labels` are those of `points[rows]`. Points that lie far out of their cluster's subspace do not shape it."""
-    order = np.random.default_rng(0).permutation(len(labels))
-    members = [order[labels[order] == cluster][:_FITTED_EACH] for cluster in range(labels.max() + 1)]
-    order = np.concatenate(members)
-    order = order[np.argsort(np.concatenate([np.arange(len(each)) / len(each) for each in members]), kind="stable")]
-    points, labels = (
-        points[rows[order]].astype(np.float64),
-        labels[order],
-    )  # any leading part holds every cluster's share
+    order = _interleaved_sample(labels)
+    points, labels = points[rows[order]].astype(np.float64), labels[order]
     mean = points.mean(axis=0)
     radius = spread(points, mean) ** 0.5 or 1.0
     origin = 0 * mean if sparse.issparse(points) else mean  # far from the origin, squares would cancel
@@ -72,14 +66,8 @@ def fit_subspaces(
         best = _prefer_linear(
             [_best_model(*each, labels, is_inlier, n_jobs) for each in zip(scaled, kinds, strict=True)]
         )
-        union = Union(
-            [
-                _subspace(*pair, radius, origin * best.affine)
-                for pair in zip(best.spectra, best.dimensions, strict=True)
-            ],
-            best.affine,
-            radius,
-        )
+        pairs = zip(best.spectra, best.dimensions, strict=True)
+        union = Union([_subspace(*pair, radius, origin * best.affine) for pair in pairs], best.affine, radius)
         limit = outlier_limit(best.own)
         fits = best.own <= limit
         if len(labels) > _TESTED:
@@ -91,6 +79,14 @@ def fit_subspaces(
             break
         is_inlier = fits
     return FittedUnion(union, float(np.mean(best.own < best.other)), limit)
+
+
+def _interleaved_sample(labels: Array) -> Array:
+    """Random members of each cluster, in an order of which any leading part holds every cluster's share."""
+    order = np.random.default_rng(0).permutation(len(labels))
+    members = [order[labels[order] == cluster][:_FITTED_EACH] for cluster in range(labels.max() + 1)]
+    places = np.concatenate([np.arange(len(each)) / len(each) for each in members])
+    return np.concatenate(members)[np.argsort(places, kind="stable")]
 
 
 def _prefer_linear(models: list[_Model]) -> _Model:

@@ -1,7 +1,5 @@
 """Tables in text. pandas parses; this finds the numbers and the names, and says where a table is wrong."""
 
-import io
-import itertools
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from sparsuit._runtime.types import Array
-from sparsuit.io.layout import LINE, MISSING, Layout, find_layout, records
+from sparsuit.io.layout import MISSING, Layout, find_layout
 from sparsuit.io.table import Table
+from sparsuit.io.text import Text, records
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
-def parse_table(path: Path, text: str, has_header: bool | None) -> Table:
+def parse_table(path: Path, text: Text, has_header: bool | None) -> Table:
     layout = find_layout(path, text, has_header)
     try:
         frame = _parse(text, layout)
@@ -54,13 +53,13 @@ def parse_table(path: Path, text: str, has_header: bool | None) -> Table:
     return Table(values, names, [headings[at] for at in numeric] if layout.header else None, texts, notes)
 
 
-def _parse(text: str, layout: Layout) -> Any:
-    start = 0
-    for line in itertools.islice(LINE.finditer(text), layout.first_line - 1):
-        start = line.end()
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # mixed columns are checked after
+def _parse(text: Text, layout: Layout) -> Any:
+    # Columns of mixed types are checked afterwards.
+    with text() as file, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        for _ in range(layout.first_line - 1):
+            file.readline()
         return pd.read_csv(
-            io.BytesIO(text[start:].encode()),
+            file,
             sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
             header=None,
             decimal=layout.decimal,
@@ -72,7 +71,7 @@ def _parse(text: str, layout: Layout) -> Any:
         )
 
 
-def _audit(path: Path, text: str, layout: Layout) -> Array:
+def _audit(path: Path, text: Text, layout: Layout) -> Array:
     """Raise at a ragged row. Otherwise give each row's line, or 0 for a row of nothing but delimiters."""
     lines = []
     for line, cells in records(text, layout.delimiter):

@@ -1,28 +1,17 @@
 """Find how a delimited text file is laid out, from its first lines."""
 
-import csv
-import io
-import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
-import openpyxl
-
-from sparsuit.io.table import check_fits
+from sparsuit.io.text import Record, Text, head
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "#N/A", "?"])
-LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _DELIMITERS = "\t;,| "
-_HEAD_LINES = 60
 _NUMBER = re.compile(r"[+-]?((\d[\d.,]*\d|\d+\.?|[.,]\d+)([eE][+-]?\d+)?|inf|Inf)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _NAME_HEADINGS = frozenset(["", "id", "index", "name", "sample", "sample_id", "sampleid", "row.names", "unnamed: 0"])
-
-Record = tuple[int, list[str]]
 
 
 class Layout(NamedTuple):
@@ -35,57 +24,11 @@ class Layout(NamedTuple):
     has_names: bool
 
 
-def read_text(path: Path) -> str:
-    check_fits(path, [path.stat().st_size], 6)
-    match = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if match is None or "\0" in (text := str(match)):
-        raise ValueError(f"{path} is not a text file in UTF-8, UTF-16 or Windows-1252")
-    return text.removeprefix("\ufeff")
-
-
-def sheet_text(path: Path, name: str | None) -> str:
-    """A worksheet as CSV, so that it is read by the same rules."""
-    with path.open("rb") as file:
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        if (name or book.sheetnames[0]) not in book.sheetnames:
-            raise ValueError(f"{path} has no sheet {name!r}; it has {', '.join(book.sheetnames)}")
-        sheet, text = book[name or book.sheetnames[0]], io.StringIO()
-        sheet.reset_dimensions()  # the declared size may be false, or huge
-        rows = list(sheet.values)
-    width = max(map(len, rows), default=0)
-    check_fits(path, [len(rows), width], 50)
-    csv.writer(text).writerows([*row, *[None] * (width - len(row))] for row in rows)
-    return text.getvalue()
-
-
-def records(text: str, delimiter: str) -> Iterator[Record]:
-    """Each record that is not an empty line, with the number of its first line."""
-    lines = (match.group() for match in LINE.finditer(text))
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
-    for cells in reader:
-        if len(cells) > 1 or "".join(cells).strip():
-            yield line, [cell.strip() for cell in cells]
-        line = reader.line_num + 1
-
-
-def head(text: str, delimiter: str) -> list[Record]:
-    """The first records, but for blank ones."""
-    filled = (record for record in records(text, delimiter) if any(record[1]))
-    try:
-        return list(itertools.islice(filled, _HEAD_LINES))
-    except csv.Error:  # one huge field: this is not the delimiter
-        return []
-
-
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def find_layout(path: Path, text: str, has_header: bool | None) -> Layout:
+def find_layout(path: Path, text: Text, has_header: bool | None) -> Layout:
     heads = {delimiter: head(text, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(heads, key=lambda each: _plausibility(heads[each], each))
     if not (rows := heads[delimiter]):

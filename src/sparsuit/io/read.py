@@ -10,8 +10,8 @@ from sparsuit._runtime.types import Matrix
 from sparsuit.io.arrays import read_market, read_mat, read_npy, read_npz
 from sparsuit.io.delimited import parse_table
 from sparsuit.io.images import read_folder
-from sparsuit.io.layout import read_text, sheet_text
 from sparsuit.io.table import Table
+from sparsuit.io.text import file_text, sheet_text
 
 _ARRAY_READERS = {".npy": read_npy, ".npz": read_npz, ".mat": read_mat, ".mtx": read_market}
 
@@ -39,7 +39,7 @@ def read_table(source: str | Path, *, transpose: bool = False, header: bool | No
         elif name is not None and suffix != ".xlsx":
             raise ValueError(f"{path} is one table, so it has no part named {name!r}")
         else:
-            table = parse_table(path, sheet_text(path, name) if suffix == ".xlsx" else read_text(path), header)
+            table = parse_table(path, sheet_text(path, name) if suffix == ".xlsx" else file_text(path), header)
     except (
         zipfile.BadZipFile,
         zlib.error,

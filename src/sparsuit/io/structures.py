@@ -6,8 +6,9 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
-from sparsuit.io.layout import MISSING, head, read_text, records
+from sparsuit.io.layout import MISSING
 from sparsuit.io.read import read_matrix
+from sparsuit.io.text import file_text, head, records
 from sparsuit.structures.base import Structure
 from sparsuit.structures.blocks import Groups
 from sparsuit.structures.graphs import Graph, Grid, Line
@@ -19,7 +20,7 @@ FORMS = "line, grid:120x160, wavelet:64x64[:db4], groups:FILE, tree:FILE or grap
 def read_gmt(path: str | Path) -> dict[str, list[str]]:
     """Gene sets by name. Each line has a name, a description and genes, with tabs between."""
     sets: dict[str, list[str]] = {}
-    for line, cells in records(read_text(Path(path)), "\t"):
+    for line, cells in records(file_text(Path(path)), "\t"):
         if not any(cells):
             continue
         if len(cells) < 3 or cells[0] in sets:
@@ -30,6 +31,8 @@ def read_gmt(path: str | Path) -> dict[str, list[str]]:
             )
             raise ValueError(f"{path}, line {line}: {problem}")
         sets[cells[0]] = [gene for gene in cells[2:] if gene]
+    if not sets:
+        raise ValueError(f"{path} is empty")
     return sets
 
 
@@ -70,7 +73,7 @@ def read_structure(form: str, n_features: int, feature_names: list[str] | None =
 
 
 def _short_rows(path: Path) -> list[list[str]]:
-    text = read_text(path)
+    text = file_text(path)
     delimiter = next((each for each in "\t;," if all(len(cells) > 1 for _, cells in head(text, each)[-3:])), None)
     is_spaced = {len(cells) for _, cells in head(text, " ")} in ({2}, {3})
     rows = [

@@ -20,6 +20,7 @@ SOLVED, _SUSPECT = 1e-7, 0.02
 _SUSPECT_IN_BANDS = 0.3
 # A later attempt must be this much better, or chance would choose.
 _CLEARLY = 0.97
+# A pursuit with up to this many times the prediction error is as good, within chance.
 _AS_GOOD = 1.2
 # Twice the log of the number of features is the most that noise alone gives any of them.
 _BEYOND_DOUBT = 4.0
