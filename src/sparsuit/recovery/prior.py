@@ -11,6 +11,7 @@ from sparsuit.recovery.field import N_STATES, PairField
 from sparsuit.recovery.groups import GroupField
 from sparsuit.structures.base import Structure, TariffStructure
 from sparsuit.structures.graphs import undirected
+from sparsuit.structures.unstructured import Unstructured
 
 # A state much narrower than the noise would only mimic it. Each is held above this many times the noise,
 # up to this share of the widest. Signals in bands are exempt, since their faint part is real.
@@ -51,6 +52,12 @@ class Prior:
         self._variances, self._means = units * (means**2 + variances), np.zeros((*energies.shape, N_STATES))
         # The first channel sets the sign.
         self._variances[0], self._means[0] = units[0] * variances, np.sqrt(units[0]) * means
+        is_plain = isinstance(structure, Unstructured)
+        self._hold = 0.0 if is_plain else _HOLD
+        # The noise is the prediction error times the share of measurements left after the fit. Without
+        # structure that share cannot be small, and a lower estimate only lets the fit absorb the noise,
+        # unless there are measurements enough for every feature.
+        self.least_noise_share = 0.1 if not is_plain else 0.5 if density < 0.45 else 0.01
         self._learns_means = bool(means.any())
         self._field = _field_of(structure, self.bands, shares)
 
