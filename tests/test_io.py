@@ -51,6 +51,10 @@ def test_an_accent_far_into_a_large_file(read):
     assert names[-1] == "Müller"
 
 
+def test_a_heading_broken_over_lines_costs_no_row(read):
+    assert read(CLEAN.replace("b,", '"weight\n(kg)",')).values.tolist() == VALUES
+
+
 def test_no_header_and_a_header_of_numbers(read):
     assert read(CLEAN.partition("\n")[2]).values.tolist() == VALUES
     assert read(CLEAN.replace("größe,b,c", "0,1,2")).values.tolist() == VALUES

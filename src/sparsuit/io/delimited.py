@@ -1,5 +1,7 @@
 """Tables in text. pandas parses; this finds the numbers and the names, and says where a table is wrong."""
 
+import csv
+import itertools
 import warnings
 from pathlib import Path
 from typing import Any
@@ -54,12 +56,14 @@ def parse_table(path: Path, text: Text, has_header: bool | None) -> Table:
 
 
 def _parse(text: Text, layout: Layout) -> Any:
-    # Columns of mixed types are checked afterwards.
-    with text() as file, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        for _ in range(layout.first_line - 1):
-            file.readline()
+    with text.open() as file:  # pandas counts a heading that is broken over lines once
+        above = csv.reader(itertools.islice(file, layout.first_line - 1), delimiter=layout.delimiter)
+        n_above = sum(1 for _ in above)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # mixed columns are checked after
         return pd.read_csv(
-            file,
+            text.source if isinstance(text.source, Path) else text.open(),  # it reads a path on every core
+            encoding=text.encoding,
+            skiprows=n_above,
             sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
             header=None,
             decimal=layout.decimal,

@@ -3,19 +3,29 @@
 import csv
 import io
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import charset_normalizer
 import openpyxl
 
 from sparsuit.io.table import check_fits
 
-#: Opens the text afresh, so that a large file need never be in memory.
-Text = Callable[[], TextIO]
 Record = tuple[int, list[str]]
 _HEAD_LINES = 60
+
+
+class Text(NamedTuple):
+    """A file, which is opened afresh for each pass so that it need never be in memory; or the text itself."""
+
+    source: Path | str
+    encoding: str = "utf-8"
+
+    def open(self) -> TextIO:
+        if isinstance(self.source, str):
+            return io.StringIO(self.source, newline=None)
+        return self.source.open(encoding=self.encoding.replace("utf-8", "utf-8-sig"))
 
 
 def file_text(path: Path) -> Text:
@@ -27,7 +37,7 @@ def file_text(path: Path) -> Text:
     match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if match is None or "\0" in str(match):
         raise ValueError(f"{path} is not a text file in UTF-8, UTF-16 or Windows-1252")
-    return lambda: path.open(encoding=match.encoding.replace("utf_8", "utf_8_sig"))
+    return Text(path, match.encoding.replace("_", "-"))
 
 
 def sheet_text(path: Path, name: str | None) -> Text:
@@ -42,12 +52,12 @@ def sheet_text(path: Path, name: str | None) -> Text:
     width = max(map(len, rows), default=0)
     check_fits(path, [len(rows), width], 50)
     csv.writer(text).writerows([*row, *[None] * (width - len(row))] for row in rows)
-    return lambda: io.StringIO(text.getvalue(), newline=None)
+    return Text(text.getvalue())
 
 
 def records(text: Text, delimiter: str) -> Iterator[Record]:
     """Each record that is not an empty line, with the number of its first line."""
-    with text() as file:
+    with text.open() as file:
         lines = (line.replace("\t", " ").strip() for line in file) if delimiter == " " else file
         reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
         for cells in reader:
