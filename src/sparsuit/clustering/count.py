@@ -16,7 +16,7 @@ from sparsuit.clustering.choose import Options
 from sparsuit.clustering.graphs import Affinity, build_family, in_families
 from sparsuit.clustering.judge import AFFINE_MARGIN, Judge
 from sparsuit.clustering.spectral import embed, round_embedding
-from sparsuit.clustering.view import View
+from sparsuit.clustering.view import MANY_COPIES, View
 
 MAX_CLUSTERS = 100
 _LEAST_CLUSTER_SIZE = 5
@@ -32,8 +32,8 @@ class _Proposal(NamedTuple):
 
 
 def count_clusters(views: list[View], options: Options) -> int:
-    copies = np.bincount(views[0].owner[views[0].owner >= 0])
-    if len(copies) <= MAX_CLUSTERS and np.median(copies) >= (_LEAST_CLUSTER_SIZE if len(copies) >= 10 else 2):
+    copies = views[0].n_copies
+    if len(copies) <= MAX_CLUSTERS and np.median(copies) >= (MANY_COPIES if len(copies) >= 10 else 2):
         return len(copies)  # every cluster is a line
     views = [view for view in views if len(view) >= 2 * _LEAST_CLUSTER_SIZE]
     if not views:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsuit._runtime.types import Array
-from sparsuit.clustering.view import View
+from sparsuit.clustering.view import MANY_COPIES, View
 from sparsuit.pursuit.omp import omp
 from sparsuit.pursuit.self_express import self_express
 
@@ -21,4 +21,5 @@ def find_strays(view: View) -> Array:
     residuals = np.linalg.norm(points - codes @ points, axis=1)
     probes = np.random.default_rng(0).standard_normal((points.shape[1], _PROBES))
     chance = omp(points.T, probes / np.linalg.norm(probes, axis=0), n_atoms, n_jobs=1).residual_norm
-    return residuals > max(_OF_RANDOM * np.median(chance), _OF_TYPICAL * np.median(residuals), 1e-6)
+    is_lone = view.n_copies < MANY_COPIES  # a point that comes many times is a line
+    return is_lone & (residuals > max(_OF_RANDOM * np.median(chance), _OF_TYPICAL * np.median(residuals), 1e-6))

@@ -15,6 +15,7 @@ from sparsuit.pursuit.dictionary import unit_rows
 
 # The added coordinate, in units of the data's radius. Larger makes angles closer to Euclidean distances.
 _HEIGHT = 2.0
+MANY_COPIES = 5
 _AXES_SAMPLE = 10_000
 _LENGTH_SHARE = 0.05
 
@@ -54,6 +55,10 @@ class View:
 
     def __len__(self) -> int:
         return len(self.kept)
+
+    @property
+    def n_copies(self) -> Array:
+        return np.bincount(self.owner[self.owner >= 0], minlength=len(self))
 
     @cached_property
     def _principal(self) -> tuple[Array, Array]:

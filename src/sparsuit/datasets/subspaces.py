@@ -60,7 +60,7 @@ def model_spectrum(kind: str, dimension: int, overlap: int) -> Array:
     """A cross-spectrum whose first `overlap` cosines are not zero, as in Dyer, Sankaranarayanan and Baraniuk.
 
     "orthoblock" has ones. The paper gives no formula for the others; these follow its plots to
-    within 0.1. "lorentzian" falls early, and "exponential" stays high.
+    within 0.05. "lorentzian" falls early, and "exponential" stays high.
     """
     check_choice("kind", kind, ("orthoblock", "lorentzian", "exponential"))
     if not 0 <= overlap <= dimension:
