@@ -30,7 +30,7 @@ def recovery(fit: Any, shape: Sequence[int] | None = None, *, truth: Any = None,
         values.plot(truth, color="0.75", linewidth=3, drawstyle="steps-mid", label="truth")
     values.plot(coef, linewidth=1, drawstyle="steps-mid", label="estimate")
     if truth is not None:
-        values.legend()
+        values.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     chances.fill_between(np.arange(len(coef)), probability, step="mid", color="0.3")
     chances.sharex(values)
     values.set(ylabel="Estimate")
