@@ -148,3 +148,8 @@ def test_a_line_among_larger_subspaces_is_not_one_point(n_clusters):
 def test_lines_are_counted(rng):
     X = np.vstack([np.outer(rng.standard_normal(20), direction) for direction in rng.standard_normal((12, 8))])
     assert SubspaceClustering().fit(X).dimensions_.tolist() == [1] * 12
+
+
+def test_few_points_in_many_features_do_not_make_a_subspace_of_themselves(data_folder):
+    data = np.load(data_folder / "yaleb.npz")
+    assert SubspaceClustering(4).fit(data["X"][data["y"] < 4]).dimensions_.max() <= 33

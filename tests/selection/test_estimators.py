@@ -196,3 +196,8 @@ def test_splitters_pipelines_grid_search_and_pickles(table):
     search = GridSearchCV(pipeline, {"structuredregressor__n_blocks": [1, 2]}, n_jobs=2, cv=2).fit(X, y)
     assert search.best_params_ == {"structuredregressor__n_blocks": 2}
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
+
+
+def test_the_path_ends_at_an_exact_fit(rng):
+    X = rng.standard_normal((40, 10))
+    assert StructuredRegressor().fit(X, X[:, 2] - X[:, 7]).path_["added"] in ([[2], [7]], [[7], [2]])

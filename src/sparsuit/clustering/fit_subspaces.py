@@ -130,6 +130,8 @@ def _spectrum(
     offset = members.mean(axis=0) if affine else np.zeros(n_features)
     most = max(min(most, n_features - 1, n_members - 1 - affine), int(not affine))
     axes, energies = principal_axes(members, most, centre=offset if affine else None)
+    if len(energies) >= n_members - 1 - affine:  # they span all that so few points can, and so would any others
+        axes, energies = axes[:, : max(n_members // 2, 1)], energies[: max(n_members // 2, 1)]
     squares = squares - 2 * (tested @ offset) + offset @ offset if affine else squares
     along = np.column_stack([np.zeros(tested.shape[0]), (tested @ axes - offset @ axes) ** 2])
     misfit = np.sqrt(np.maximum(squares[:, None] - along.cumsum(axis=1), _EXACT**2))

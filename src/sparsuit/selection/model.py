@@ -12,7 +12,7 @@ from sparsuit._runtime.types import Array
 from sparsuit.selection.design import Design
 from sparsuit.selection.losses import Loss
 
-_FIXED_RIDGE = 1e-8
+_FIXED_RIDGE = _EXACT = 1e-8
 _NEWTON_STEPS = 40
 
 
@@ -64,6 +64,11 @@ class Model:
         """Standardised: the intercept, the kept covariates, then `features`. (n_terms, n_outputs)."""
         fixed, free = np.split(self._coef, [self._n_fixed])
         return np.vstack([fixed, free if self._axes is None else self._axes @ free])
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether nothing is left to explain. Outputs have unit variance."""
+        return bool(self._dispersion().max() < _EXACT)
 
     def residual(self) -> Array:
         """In units of its own noise."""

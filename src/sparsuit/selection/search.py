@@ -73,6 +73,8 @@ class Search:
         return [state.blocks[i] for i in np.argsort(worth, kind="stable")[:_WEAKEST]]
 
     def _grow(self, state: State, *, barred: int = -1, as_singletons: bool = False) -> State | None:
+        if state.model.is_exact:  # rounding alone would choose the next block
+            return None
         ledger, design = state.ledger, self._task.design
         level = state.model.mean_curvature() @ design.weights + 1e-300
         squares = cheap_gains(design.correlate(state.model.residual())[:, None], ledger) / level
