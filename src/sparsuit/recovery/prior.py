@@ -10,7 +10,7 @@ from sparsuit._runtime.types import Array
 from sparsuit.recovery.field import N_STATES, PairField
 from sparsuit.recovery.groups import GroupField
 from sparsuit.structures.base import Structure, TariffStructure
-from sparsuit.structures.graphs import undirected
+from sparsuit.structures.trees import forest_adjacency
 from sparsuit.structures.unstructured import Unstructured
 
 # A state much narrower than the noise would only mimic it. Each is held above this many times the noise,
@@ -104,8 +104,7 @@ def _field_of(structure: Structure, bands: Array, shares: Array) -> PairField | 
     tariff = structure.tariff()
     n_nodes, adjacency = len(tariff.node_costs), tariff.adjacency
     if tariff.parents is not None:
-        children = np.flatnonzero(tariff.parents >= 0)
-        adjacency = undirected(np.column_stack([children, tariff.parents[children]]), n_nodes)
+        adjacency = forest_adjacency(tariff.parents)
     bands = np.append(bands, np.full(n_nodes - n, bands.max() + 1)).astype(np.int64)
     adjacency = sparse.csr_array((n, n)) if adjacency is None else adjacency
     return PairField(adjacency, bands, _log_odds(tariff.node_costs[:n]), n, np.tile(shares, (bands.max() + 1, 1)))

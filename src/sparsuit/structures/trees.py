@@ -58,8 +58,7 @@ class Tree(TariffStructure):
 
     @cached_property
     def adjacency(self) -> Matrix:
-        children = np.flatnonzero(self.parents >= 0)
-        return undirected(np.column_stack([children, self.parents[children]]), len(self.parents))
+        return forest_adjacency(self.parents)
 
     def coding_length(self, support: Any) -> float:
         features = self._features(support)
@@ -150,6 +149,11 @@ class WaveletTree(Tree):
 
     def blocks(self) -> Matrix:
         return super().blocks()[~self.is_padding]
+
+
+def forest_adjacency(parents: Array) -> Matrix:
+    children = np.flatnonzero(parents >= 0)
+    return undirected(np.column_stack([children, parents[children]]), len(parents))
 
 
 def _check_parents(given: Any) -> Array:
