@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from tests import devices
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -21,3 +23,9 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent; set SPARSUIT_DATA to their folder")
     return folder
+
+
+@pytest.fixture(params=devices.NAMES)
+def device(request, monkeypatch):
+    """To pass as `device=`: it forces the array API's path, even on a CPU."""
+    return devices.open_device(request.param, monkeypatch)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -55,31 +55,32 @@ def run_blocks(
     """Call `work(read(block), cancelled)` on consecutive slices of the items; results come in order.
 
     `cancelled[0]` turns true on Ctrl-C or when another block fails. Long work should poll it.
-    With a Dask client, `work` runs on the cluster, and `read` here.
+    With a Dask client, `work` runs on the cluster, and `read` here. Work of no time runs on this thread.
     """
     threads = thread_count(n_jobs)
     blocks = [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
     cancelled = np.zeros(1, np.bool_)
-    if client is None and n_items * seconds_each <= _INLINE_SECONDS:
-        with serial_blas():
-            return [work(read(block), cancelled) for block in blocks]
 
-    # Even one block goes to a worker, since Python handles Ctrl-C only between kernels.
-    with serial_blas(), ThreadPoolExecutor(threads) as pool, _progress_bar(n_items, progress) as advance:
-        try:
-            if client is None:
-                finished = pool.map(lambda block: work(read(block), cancelled), blocks)
-            else:
-                finished = results_from(client, work, map(read, blocks))
-            results = []
-            for block, result in zip(blocks, finished, strict=True):
-                results.append(result)
-                advance(block.stop - block.start)
-            return results
-        except BaseException:
-            cancelled[0] = True
-            pool.shutdown(cancel_futures=True)
-            raise
+    def run(block: slice) -> Result:
+        return work(read(block), cancelled)
+
+    def collect(finished: Iterable[Result]) -> list[Result]:
+        return list(_with_bar(finished, blocks) if progress and len(blocks) > 1 and os.isatty(2) else finished)
+
+    with serial_blas():
+        if client is not None:
+            with contextlib.closing(results_from(client, work, map(read, blocks))) as finished:
+                return collect(finished)
+        if n_items * seconds_each <= _INLINE_SECONDS:
+            return collect(map(run, blocks))
+        # Even one block goes to a worker, since Python handles Ctrl-C only between kernels.
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                return collect(pool.map(run, blocks))
+            except BaseException:
+                cancelled[0] = True
+                pool.shutdown(cancel_futures=True)
+                raise
 
 
 def run_each(
@@ -105,15 +106,13 @@ def map_rows(work: Callable[[slice], Array], n_rows: int, row_size: int, *, n_jo
     return np.concatenate(run_each(work, [slice(at, at + size) for at in range(0, n_rows, size)], n_jobs=n_jobs))
 
 
-@contextlib.contextmanager
-def _progress_bar(n_items: int, wanted: bool) -> Iterator[Callable[[int], object]]:
-    if not (wanted and os.isatty(2)):
-        yield lambda _: None
-        return
+def _with_bar(finished: Iterable[Result], blocks: list[slice]) -> Iterator[Result]:
     from tqdm import tqdm
 
-    with tqdm(total=n_items, delay=1, leave=False, unit="", unit_scale=True) as bar:
-        yield bar.update
+    with tqdm(total=blocks[-1].stop, delay=1, leave=False, unit="", unit_scale=True) as bar:
+        for block, result in zip(blocks, finished, strict=True):
+            bar.update(block.stop - block.start)
+            yield result
 
 
 @functools.cache

@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.distributed import is_lazy
+from sparsuit._runtime.devices import Foreign
 from sparsuit._runtime.types import Array, Matrix
 
 
-def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,), keep_lazy: bool = False) -> Matrix:
-    """`value` as a numeric NumPy or SciPy sparse array, without a copy where it is one already."""
+def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,), in_place: bool = False) -> Matrix:
+    """`value` as a numeric NumPy or SciPy sparse array, without a copy where it is one already.
+
+    With `in_place`, a Dask array or another library's stays where it is.
+    """
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them, and say which are known with `observed`")
     try:
-        array = value if sparse.issparse(value) or (keep_lazy and is_lazy(value)) else np.asarray(value)
+        array = Foreign.wrap(value)
+        if not (sparse.issparse(array) or (in_place and is_elsewhere(array))):
+            array = np.asarray(array)
         if array.dtype == object:
             array = np.array(array.tolist()) + 0.0
     except (TypeError, ValueError) as error:
@@ -29,18 +34,28 @@ def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,), keep_laz
     return array
 
 
+def is_elsewhere(value: Any) -> bool:
+    """Whether it is a Dask array or a `Foreign` one. Both are sliced where they are, and read by `np.asarray`."""
+    return isinstance(value, Foreign) or (hasattr(value, "dask") and hasattr(value, "chunks"))
+
+
+def in_memory(matrix: Matrix) -> Matrix:
+    return np.asarray(matrix) if is_elsewhere(matrix) else matrix
+
+
 def dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
 
 
-def as_points(name: str, value: Any) -> Matrix:
-    """`value` as a real, finite matrix with at least one row and column."""
-    points = as_numbers(name, value)
+def as_points(name: str, value: Any, *, in_place: bool = False) -> Matrix:
+    """`value` as a real matrix with at least one row and column. Unless it is left `in_place`, it is finite."""
+    points = as_numbers(name, value, in_place=in_place)
     if points.dtype.kind == "c":
         raise ValueError(f"{name} must be real; put the real and imaginary parts in separate columns")
     if 0 in points.shape:
         raise ValueError(f"{name} must have a row and a column, but its shape is {points.shape}")
-    check_finite(name, points)
+    if not is_elsewhere(points):
+        check_finite(name, points)
     return points
 
 

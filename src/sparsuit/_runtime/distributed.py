@@ -1,7 +1,7 @@
 """Run blocks of work on a Dask cluster. Only this file imports Dask, and only when a client is given."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,7 @@ from sparsuit._runtime.types import Array
 _AHEAD = 3
 
 
-def is_lazy(value: Any) -> bool:
-    """Whether it is a Dask array, which is read only a block at a time."""
-    return hasattr(value, "dask") and hasattr(value, "chunks")
-
-
-def results_from(client: Any, work: Callable[[Any, Array], Any], inputs: Iterable[Any]) -> Iterator[Any]:
+def results_from(client: Any, work: Callable[[Any, Array], Any], inputs: Iterable[Any]) -> Generator[Any]:
     """`work(input, cancelled)` for each input, in order. `work`, with all that it holds, is sent once.
 
     Dask arrays within an input are computed where the work runs.

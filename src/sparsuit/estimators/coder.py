@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from sparsuit._runtime.checks import as_numbers, as_points
-from sparsuit._runtime.distributed import is_lazy
+from sparsuit._runtime.checks import as_numbers, as_points, is_elsewhere
+from sparsuit._runtime.devices import Foreign
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.omp import omp
 
@@ -71,7 +71,7 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return codes @ atoms
 
     def _check(self, X: Any, *, reset: bool) -> tuple[Matrix, Array]:
-        X = validate_data(self, X, accept_sparse="csr", reset=reset, skip_check_array=is_lazy(X))
+        X = validate_data(self, X, accept_sparse="csr", reset=reset, skip_check_array=is_elsewhere(Foreign.wrap(X)))
         atoms = as_points("dictionary", self.dictionary)
         if X.shape[1] != atoms.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the dictionary has shape {atoms.shape}: one atom a row")

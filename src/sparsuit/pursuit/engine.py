@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sparsuit._runtime.blocks import block_size, run_blocks
+from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.jit import kernel
 from sparsuit._runtime.rows import SparseRows
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.batch import Signals, make_workspace, pursue_block
 from sparsuit.pursuit.dictionary import GRAM_BYTES, Dictionary, realigned, with_gram
 from sparsuit.pursuit.greedy import Answers, Rules
-from sparsuit.pursuit.result import Codes, Paths, Stop
+from sparsuit.pursuit.result import Codes, Outcome, Paths, Stop
 
 # Rough seconds for one multiply-add. Only their ratios and order of magnitude matter.
 _IN_BLAS, _FROM_CACHE, _SCATTERED = 1.5e-11, 6e-11, 1e-9
@@ -40,31 +41,6 @@ class Settings:
     def most_atoms(self, n_measurements: int) -> int:
         rank = self.n_atoms if self.ridge else min(n_measurements, self.n_atoms)
         return min(self.n_nonzero or rank, rank)
-
-
-class Outcome(NamedTuple):
-    codes: Codes
-    paths: Paths | None
-    residual_norm: Array
-    stop: Array
-
-    @classmethod
-    def join(cls, parts: list["Outcome"]) -> "Outcome":
-        paths = [part.paths for part in parts if part.paths is not None]
-        return cls(
-            Codes.join([part.codes for part in parts]),
-            Paths(np.concatenate([p.n_steps for p in paths]), Codes.join([p.codes for p in paths])) if paths else None,
-            np.concatenate([part.residual_norm for part in parts]),
-            np.concatenate([part.stop for part in parts]),
-        )
-
-    def take(self, order: Array) -> "Outcome":
-        paths = None
-        if self.paths is not None:
-            n_steps, codes = self.paths
-            steps = np.arange(len(codes.sizes))
-            paths = Paths(n_steps[order], codes.take(Codes(n_steps, steps, steps).take(order).atoms))
-        return Outcome(self.codes.take(order), paths, self.residual_norm[order], self.stop[order])
 
 
 def exact_share(precision: float) -> float:
@@ -94,12 +70,10 @@ def pursue(
     decode: Callable[[Any], Signals],
     n_signals: int,
     settings: Settings,
-    *,
-    n_jobs: int | None,
-    client: Any,
-    progress: bool,
+    hardware: Hardware,
 ) -> Outcome:
     """Code the signals `decode(read(block))`. `read` only slices; `decode` must be small enough to send."""
+    n_jobs, client, _, progress = hardware
     sample = decode(read(slice(0, min(n_signals, 1))))
     _, n_channels, length = sample.values.shape
     most = settings.most_atoms(length)

@@ -29,8 +29,8 @@ _STATE = np.dtype(
         ("spread", np.float64),  # the squared size of the terms that cancelled to give that distance
     ]
 )
-# The fit is refined whenever it may have lost this factor of float64's precision.
-_MAX_LOSS = 1e5
+#: The fit is refined whenever it may have lost this factor of float64's precision.
+MAX_LOSS = 1e5
 
 
 class Fit(NamedTuple):
@@ -98,7 +98,7 @@ def reset(fit: Fit, energy: float) -> None:
     """Empty the support, for a signal of this energy."""
     fit.state.size = 0
     fit.state.energy = energy
-    fit.state.trusted_down_to = energy / _MAX_LOSS
+    fit.state.trusted_down_to = energy / MAX_LOSS
     for channel in range(len(fit.coef)):
         fill(fit.coef[channel], 0)
 
@@ -180,7 +180,7 @@ def append(fit: Fit, column: int) -> None:
         fit.shift[channel] *= scale
         add_scaled(fit.coef[channel], fit.direction, fit.shift[channel], size + 1)
         state.energy -= fit.shift[channel] ** 2
-    if state.spread > _MAX_LOSS * state.room:
+    if state.spread > MAX_LOSS * state.room:
         state.trusted_down_to = np.inf
 
 
@@ -241,7 +241,7 @@ def _refine(dictionary: Dictionary, fit: Fit) -> None:
         energy -= _project(fit.basis, size, fit.cross, fit.correction)
         add_scaled(coef, fit.correction, -1.0, size)
     state.energy = max(energy, 0.0)
-    state.trusted_down_to = state.energy / _MAX_LOSS
+    state.trusted_down_to = state.energy / MAX_LOSS
 
 
 @routine

@@ -1,17 +1,23 @@
 """Orthogonal matching pursuit."""
 
+import contextlib
 import functools
 from typing import Any, Literal
 
 import numpy as np
 
 from sparsuit._runtime.checks import as_numbers, check_choice, check_count
+from sparsuit._runtime.devices import Device
+from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.batch import Signals
+from sparsuit.pursuit.device.batch import Atoms, can_hold
+from sparsuit.pursuit.device.driver import Job, pursue_on_device
+from sparsuit.pursuit.device.result import DeviceFit, Piece, gather
 from sparsuit.pursuit.encoding import Encoding
 from sparsuit.pursuit.engine import NotFiniteError, Settings, pursue
 from sparsuit.pursuit.problem import Problem
-from sparsuit.pursuit.result import SparseFit
+from sparsuit.pursuit.result import Outcome, SparseFit
 
 _NO_ATOMS = np.zeros(0, np.int64)
 
@@ -31,6 +37,7 @@ def omp(
     path: bool = False,
     n_jobs: int | None = None,
     client: Any = None,
+    device: Any = None,
     progress: bool = True,
 ) -> SparseFit:
     """Write each signal as a combination of a few columns of `A`, chosen greedily.
@@ -66,20 +73,26 @@ def omp(
         Threads; by default, every core. The answer does not depend on it.
     client : dask.distributed.Client, optional
         Run on its cluster instead. `y` may be a Dask array, with or without one.
+    device : "cpu", "cuda" or "cuda:N", optional
+        Where to work; by default where `y` or `A` is, if that is a PyTorch or CuPy array.
     progress : bool
         Show a bar at a terminal, once the work has taken a second.
 
     Returns
     -------
     SparseFit
-        Coefficients in the caller's units; single precision if both `A` and `y` are.
+        Coefficients in the caller's units; single precision if both `A` and `y` are. For a PyTorch or CuPy
+        input, `coef`, `residual_norm` and `path` are arrays of that library, on that device.
 
     Examples
     --------
     >>> omp([[1, 8], [0, 6]], [2, 0], n_nonzero=1).coef
     array([2., 0.])
     """
-    problem = Problem(A, y, observed=observed, shared_support=shared_support, real=real, column_norms=column_norms)
+    problem = Problem(
+        A, y, observed=observed, shared_support=shared_support, real=real, column_norms=column_norms, in_place=True
+    )
+    hardware = Hardware.of(n_jobs, client, device, progress, home=problem.home)
     check_choice("rule", rule, ("omp", "ols"))
     if positive and problem.is_complex:
         raise ValueError("positive=True needs real A and y, since complex coefficients have no sign")
@@ -95,21 +108,56 @@ def omp(
         keep_path=bool(path),
     )
     limits = _residual_limits(max_residual, problem.n_tasks)
-    if problem.has_operators:
-        if positive or rule == "ols" or observed is not None or client is not None:
-            raise ValueError('positive, observed, client and rule="ols" need A as a matrix, not an operator')
-        return _with_operator(problem, settings, limits, n_jobs, progress)
+    if problem.has_operators and (positive or rule == "ols" or observed is not None or client is not None):
+        raise ValueError('positive, observed, client and rule="ols" need A as a matrix, not an operator')
 
-    def read(tasks: slice) -> tuple[Any, ...]:
-        return *problem.columns(tasks), limits[tasks].astype(np.float64)
+    pieces, rest, paths = [], None, None
+    if hardware.device and _suits(hardware.device, problem, settings):
+        pieces, rest = _on_device(problem, settings, limits, hardware)
+    if rest is None or len(rest):
+        solve = _with_operator if problem.has_operators else functools.partial(_with_matrix, tasks=rest)
+        outcome = problem.restore(solve(problem, settings, limits, hardware))
+        if not (pieces or problem.home):
+            return SparseFit(*outcome, problem.n_atoms, problem.is_single)
+        pieces.append(Piece.of(np.arange(len(outcome.stop)) if rest is None else rest, outcome))
+        paths = outcome.paths
+    if problem.home:
+        return DeviceFit(problem.home, pieces, paths, problem.dtype, problem.n_atoms, problem.is_single)
+    return SparseFit(*gather(pieces, problem.dtype), problem.n_atoms, problem.is_single)
 
-    decode, running = functools.partial(_decode, problem.encoding), {"n_jobs": n_jobs, "client": client}
-    try:
-        outcome = pursue(problem.dictionary(), read, decode, problem.n_tasks, settings, **running, progress=progress)
-    except NotFiniteError:
-        pass
-    else:
-        return SparseFit(*problem.result_fields(*outcome))
+
+def _suits(device: Device, problem: Problem, settings: Settings) -> bool:
+    """A device needs many separate signals, and a matrix that it can hold dense."""
+    is_batch = problem.n_tasks > 0 and problem.signals_per_task == 1 and not settings.keep_path
+    return is_batch and not problem.has_operators and can_hold(device, problem.matrices[0])
+
+
+def _on_device(problem: Problem, settings: Settings, limits: Array, hardware: Hardware) -> tuple[list[Piece], Array]:
+    assert hardware.device
+    has_complex_atoms = problem.encoding.has_complex_atoms
+    job = Job(
+        Atoms(hardware.device, problem.matrices[0].T, is_complex=problem.is_complex),
+        settings,
+        problem.n_tasks,
+        lambda block: (*problem.columns(block), limits[block]),
+        is_open_ended=settings.by_code_length or bool(limits[: None if limits.strides[0] else 1].any()),
+        is_masked=problem.observed is not None,
+        n_planes=1 + has_complex_atoms,
+        n_channels=1 + (problem.is_complex and not has_complex_atoms),
+    )
+    return pursue_on_device(job, progress=hardware.progress)
+
+
+def _with_matrix(
+    problem: Problem, settings: Settings, limits: Array, hardware: Hardware, tasks: Array | None
+) -> Outcome:
+    def read(block: slice) -> tuple[Any, ...]:
+        chosen = block if tasks is None else tasks[block]
+        return *problem.columns(chosen), limits[chosen].astype(np.float64)
+
+    decode, count = functools.partial(_decode, problem.encoding), problem.n_tasks if tasks is None else len(tasks)
+    with contextlib.suppress(NotFiniteError):
+        return pursue(problem.dictionary(), read, decode, count, settings, hardware)
     problem.check_signals()
     raise ValueError("y has a signal whose norm is too large for float64")
 
@@ -119,9 +167,7 @@ def _decode(encoding: Encoding, given: tuple[Any, ...]) -> Signals:
     return Signals(*encoding.signals(columns, observed), np.array(limits), _NO_ATOMS)
 
 
-def _with_operator(
-    problem: Problem, settings: Settings, limits: Array, n_jobs: int | None, progress: bool
-) -> SparseFit:
+def _with_operator(problem: Problem, settings: Settings, limits: Array, hardware: Hardware) -> Outcome:
     """OMP is StructOMP on single features."""
     from sparsuit.pursuit.block_search import Rule
     from sparsuit.pursuit.struct_omp import search_all, task_searcher
@@ -131,8 +177,7 @@ def _with_operator(
         return Rule(n_nonzero=settings.n_nonzero, max_residual=None if settings.by_code_length else limits[task])
 
     search = task_searcher(problem, Unstructured(problem.n_atoms).ledger(), rule_for, keep_path=settings.keep_path)
-    outcome, _ = search_all(problem, search, n_jobs=n_jobs, progress=progress)
-    return SparseFit(*problem.result_fields(*outcome))
+    return search_all(problem, search, n_jobs=hardware.n_jobs, progress=hardware.progress)[0]
 
 
 def _residual_limits(max_residual: Any, n_tasks: int) -> Array:

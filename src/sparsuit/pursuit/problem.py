@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.checks import as_numbers, check_finite, dense, precision_of
+from sparsuit._runtime.checks import as_numbers, check_finite, dense, in_memory, precision_of
+from sparsuit._runtime.devices import fetched, home_of
 from sparsuit._runtime.operators import Operator, is_operator
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
 from sparsuit.pursuit.encoding import Encoding, stack
-from sparsuit.pursuit.result import Codes, Paths
+from sparsuit.pursuit.result import Outcome, Paths
 
 
 class Problem:
@@ -26,12 +27,15 @@ class Problem:
         shared_support: bool = False,
         real: bool = False,
         column_norms: Any = None,
+        in_place: bool = False,
     ) -> None:
+        """With `in_place`, Dask arrays and other libraries' stay where they are."""
         is_several = isinstance(A, Sequence) and len(A) > 0 and len(getattr(A[0], "shape", ())) == 2
         given = list(A) if is_several or getattr(A, "ndim", 2) == 3 else [A]
         self.has_operators = any(map(is_operator, given))
-        self.matrices: list[Any] = [each if is_operator(each) else as_numbers("A", each) for each in given]
-        self._given = as_numbers("y", y, ndims=(1, 2), keep_lazy=True)
+        self.matrices = [each if is_operator(each) else as_numbers("A", each, in_place=in_place) for each in given]
+        self._given = as_numbers("y", y, ndims=(1, 2), in_place=in_place)
+        self.home = home_of(self._given, *self.matrices)
         self.is_single = self._given.ndim == 1
         self.y = self._given.reshape((-1, 1)) if self.is_single else self._given
         if sparse.issparse(self.y):
@@ -102,8 +106,9 @@ class Problem:
             self.matrices = [each.on_real_unknown() for each in self.matrices]
         else:
             self.check_matrices()
-            self.matrices = [stack(each.real, each.imag) for each in self.matrices]
-        self.y, self.is_complex = stack(self.y.real, self.y.imag), False
+            self.matrices = [stack(each.real, each.imag) for each in map(in_memory, self.matrices)]
+        y = fetched(self.y)
+        self.y, self.is_complex = stack(y.real, y.imag), False
         if self.observed is not None:
             self.observed = np.vstack([self.observed] * 2)
 
@@ -123,9 +128,9 @@ class Problem:
     def column_norms(self, operator: Operator) -> Array:
         return operator.estimate_norms() if self._column_norms is None else self._column_norms
 
-    def columns(self, tasks: slice) -> tuple[Matrix, Array | None]:
-        """The tasks' columns of `y`, still unread if it is lazy, and of the mask."""
-        columns = slice(tasks.start * self.signals_per_task, tasks.stop * self.signals_per_task)
+    def columns(self, tasks: slice | Array) -> tuple[Matrix, Array | None]:
+        """The tasks' columns of `y`, still unread if it is elsewhere, and of the mask."""
+        columns = tasks if self.signals_per_task == 1 else slice(None)
         return self.y[:, columns], None if self.observed is None else self.observed[:, columns]
 
     def values(self, tasks: slice) -> Array:
@@ -135,13 +140,14 @@ class Problem:
     def dictionary(self) -> Dictionary:
         if self.encoding.has_complex_atoms or self.encoding.is_stacked:
             self.check_matrices()  # while their entries are still in their places
-        return make_dictionary(self.encoding.planes(self.matrices), masked=self.observed is not None)
+        planes = self.encoding.planes(list(map(in_memory, self.matrices)))
+        return make_dictionary(planes, masked=self.observed is not None)
 
     def residual_norms(self, coef: Array) -> Array:
         """Of each signal, for dense coefficients with one signal a row."""
-        norms = []
+        norms, matrices = [], list(map(in_memory, self.matrices))
         for signal, (values, row) in enumerate(zip(self.values(slice(0, self.n_tasks)), coef, strict=True)):
-            matrix, atoms = self.matrices[signal % len(self.matrices)], np.flatnonzero(row)
+            matrix, atoms = matrices[signal % len(matrices)], np.flatnonzero(row)
             if self.has_operators:
                 fitted = matrix.forward(row)
             else:
@@ -150,12 +156,13 @@ class Problem:
             norms.append(np.hypot.reduce(np.abs(values[known] - fitted[known]), initial=0.0))
         return np.array(norms)
 
-    def result_fields(self, codes: Codes, paths: Paths | None, residual_norm: Array, stop: Array) -> tuple[Any, ...]:
-        """The fields of a `SparseFit`, from results for each task."""
+    def restore(self, outcome: Outcome) -> Outcome:
+        """Results for each signal, from those for each task."""
+        codes, paths, residual_norm, stop = outcome
         codes = self.encoding.restore(codes, self.dtype)
         if paths is not None:
             paths = Paths(np.tile(paths.n_steps, self.signals_per_task), self.encoding.restore(paths.codes, self.dtype))
         if self.signals_per_task > 1:
             residual_norm = self.residual_norms(codes.dense_rows(self.n_atoms))
             stop = np.repeat(stop, self.signals_per_task)
-        return codes, paths, residual_norm, stop, self.n_atoms, self.is_single
+        return Outcome(codes, paths, residual_norm, stop)

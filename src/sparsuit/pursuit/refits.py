@@ -64,7 +64,7 @@ class Refit(ABC):
 
     @abstractmethod
     def coefficients(self) -> Array:
-        """For each of `features`, in the caller's units, as `Problem.result_fields` takes them."""
+        """For each of `features`, in the caller's units, as `Problem.restore` takes them."""
 
     @abstractmethod
     def importance(self) -> Array:

@@ -23,6 +23,7 @@ class Stop(enum.IntEnum):
     BUDGET = 5
     PENALTY = 6
     OUT_OF_ROOM = 7  # never returned: the signal is run again with more
+    UNSOUND = 8  # never returned: a device leaves the signal to the compiled kernels
 
 
 _STOP_NAMES = np.array([stop.name.lower() for stop in Stop], dtype=object)
@@ -67,6 +68,31 @@ class Paths(NamedTuple):
 
     n_steps: Array
     codes: Codes
+
+
+class Outcome(NamedTuple):
+    codes: Codes
+    paths: Paths | None
+    residual_norm: Array
+    stop: Array
+
+    @classmethod
+    def join(cls, parts: list["Outcome"]) -> "Outcome":
+        paths = [part.paths for part in parts if part.paths is not None]
+        return cls(
+            Codes.join([part.codes for part in parts]),
+            Paths(np.concatenate([p.n_steps for p in paths]), Codes.join([p.codes for p in paths])) if paths else None,
+            np.concatenate([part.residual_norm for part in parts]),
+            np.concatenate([part.stop for part in parts]),
+        )
+
+    def take(self, order: Array) -> "Outcome":
+        paths = None
+        if self.paths is not None:
+            n_steps, codes = self.paths
+            steps = np.arange(len(codes.sizes))
+            paths = Paths(n_steps[order], codes.take(Codes(n_steps, steps, steps).take(order).atoms))
+        return Outcome(self.codes.take(order), paths, self.residual_norm[order], self.stop[order])
 
 
 @dataclass(frozen=True, repr=False, eq=False)

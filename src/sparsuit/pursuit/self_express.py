@@ -5,11 +5,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sparsuit._runtime.checks import as_points, check_amount, check_choice, check_count, precision_of
-from sparsuit._runtime.types import Matrix
+from sparsuit._runtime.checks import as_points, check_amount, check_choice, check_count, is_elsewhere, precision_of
+from sparsuit._runtime.devices import home_of
+from sparsuit._runtime.hardware import Hardware
+from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.batch import Signals
+from sparsuit.pursuit.device.batch import Atoms, can_hold
+from sparsuit.pursuit.device.driver import Job, pursue_on_device
+from sparsuit.pursuit.device.result import Piece, gather
 from sparsuit.pursuit.dictionary import make_dictionary
 from sparsuit.pursuit.engine import Settings, pursue
+from sparsuit.pursuit.result import Outcome
 
 
 def self_express(
@@ -21,6 +27,7 @@ def self_express(
     ridge: float = 0.0,
     n_jobs: int | None = None,
     client: Any = None,
+    device: Any = None,
     progress: bool = True,
 ) -> Matrix:
     """Write each point as a combination of a few of the others.
@@ -36,12 +43,12 @@ def self_express(
     ridge : float
         The penalty on the squared coefficients, for points scaled to unit norm. It spreads a
         code over more points of the same subspace, and counts as part of the residual.
-    n_jobs, client, progress
-        As for `omp`. Every worker holds all the points.
+    n_jobs, client, device, progress
+        As for `omp`. Every worker, or the device, holds all the points.
 
     Returns
     -------
-    sparse array, (n_samples, n_samples)
+    SciPy sparse array, (n_samples, n_samples)
         `C` with a zero diagonal, such that `C @ X` is close to `X`.
 
     Examples
@@ -49,7 +56,8 @@ def self_express(
     >>> self_express([[1, 0], [0, 1], [2, 0], [0, -1]]).toarray()[0]
     array([0. , 0. , 0.5, 0. ])
     """
-    points = as_points("X", X)
+    points = as_points("X", X, in_place=True)
+    hardware = Hardware.of(n_jobs, client, device, progress, home=home_of(points))
     check_choice("rule", rule, ("omp", "ols"))
     n_points, n_features = points.shape
     settings = Settings(
@@ -60,23 +68,28 @@ def self_express(
         precision=precision_of(points),
     )
     limit = check_amount("max_residual", max_residual)
-    dictionary = make_dictionary([points.T], name="X")
+    if hardware.device and can_hold(hardware.device, points):
+        atoms = Atoms(hardware.device, points, is_complex=False)
 
-    decode = functools.partial(_own_atoms, n_features, limit)
-    codes = pursue(
-        dictionary,
-        lambda block: (block.start, block.stop),
-        decode,
-        n_points,
-        settings,
-        n_jobs=n_jobs,
-        client=client,
-        progress=progress,
-    ).codes
-    coef = codes.coef.ravel() * np.repeat(dictionary.norms[:n_points], codes.sizes)
-    return codes._replace(coef=coef).rows(n_points)
+        def read(block: slice) -> tuple[Any, None, Any]:
+            return atoms.rows[block, :].mT * atoms.norms[block], None, limit * atoms.norms[block]
+
+        job = Job(atoms, settings, n_points, read, is_open_ended=limit > 0, are_atoms=True)
+        pieces, rest = pursue_on_device(job, progress=progress)
+        if len(rest):
+            pieces.append(Piece.of(rest, _express(points, rest, limit, settings, hardware)))
+        return gather(pieces, np.float64).codes.rows(n_points)
+    return _express(points, np.arange(n_points), limit, settings, hardware).codes.rows(n_points)
 
 
-def _own_atoms(n_features: int, limit: float, ends: tuple[int, int]) -> Signals:
-    atoms = np.arange(*ends, dtype=np.int64)
+def _express(points: Matrix, rows: Array, limit: float, settings: Settings, hardware: Hardware) -> Outcome:
+    dictionary = make_dictionary([(as_points("X", points) if is_elsewhere(points) else points).T], name="X")
+    decode = functools.partial(_own_atoms, points.shape[1], limit)
+    outcome = pursue(dictionary, rows.__getitem__, decode, len(rows), settings, hardware)
+    coef = outcome.codes.coef.ravel() * np.repeat(dictionary.norms[rows], outcome.codes.sizes)
+    return outcome._replace(codes=outcome.codes._replace(coef=coef))
+
+
+def _own_atoms(n_features: int, limit: float, rows: Array) -> Signals:
+    atoms = np.array(rows, np.int64)
     return Signals(np.zeros((0, 1, n_features)), np.zeros((len(atoms), 0), bool), np.full(len(atoms), limit), atoms)

@@ -11,10 +11,9 @@ from sparsuit._runtime.checks import check_amount, check_choice
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.block_gains import Gain, ProjectedGain, cheap_gains
 from sparsuit.pursuit.block_search import BlockSearch, Rule, Step, run_search
-from sparsuit.pursuit.engine import Outcome
 from sparsuit.pursuit.problem import Problem
 from sparsuit.pursuit.refits import MatrixRefit, refit_maker
-from sparsuit.pursuit.result import Codes, Paths, SparseFit
+from sparsuit.pursuit.result import Codes, Outcome, Paths, SparseFit
 from sparsuit.structures.base import Structure, check_structure
 from sparsuit.structures.blocks import Blocks
 from sparsuit.structures.ledger import Ledger
@@ -114,8 +113,9 @@ def struct_omp(
         )
         for step in steps
     ]
-    fields: tuple[Any, ...] = (*problem.result_fields(*outcome), choices * problem.signals_per_task)
-    return StructuredFit(*fields)
+    return StructuredFit(
+        *problem.restore(outcome), problem.n_atoms, problem.is_single, choices * problem.signals_per_task
+    )
 
 
 Searcher = Callable[[slice, Array], tuple[Outcome, Step]]

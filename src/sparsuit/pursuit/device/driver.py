@@ -1,0 +1,122 @@
+"""Cut a job into blocks that fit the device, and give each signal more room until it stops."""
+
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsuit._runtime.blocks import run_blocks
+from sparsuit._runtime.devices import Device, Tensor, to_host
+from sparsuit._runtime.types import Array
+from sparsuit.pursuit.device import lockstep
+from sparsuit.pursuit.device.batch import Atoms, Batch, squared, to_unit_peak
+from sparsuit.pursuit.device.result import Piece
+from sparsuit.pursuit.device.stops import find_stops
+from sparsuit.pursuit.engine import Settings, exact_share
+from sparsuit.pursuit.result import Stop
+
+# The most that the fused kernel's registers hold.
+_FUSED_ATOMS, _FUSED_STEPS = 8192, 64
+_FIRST_STEPS = 16
+
+
+class Job(NamedTuple):
+    """`read(block)` gives signals in columns, their mask or None, and their `max_residual`."""
+
+    atoms: Atoms
+    settings: Settings
+    n_signals: int
+    read: Callable[[slice], tuple[Any, Array | None, Any]]
+    is_open_ended: bool
+    is_masked: bool = False
+    are_atoms: bool = False  # signal i is atom i, and may not use it
+    n_planes: int = 1  # real numbers in an entry of an atom
+    n_channels: int = 1
+
+
+def pursue_on_device(job: Job, *, progress: bool) -> tuple[list[Piece], Array]:
+    """The finished signals, and the numbers of those that are left for the compiled kernels."""
+    device, rounds = job.atoms.device, list(_rounds(job))
+    if not (rounds and device.xp.all(device.xp.isfinite(job.atoms.norms))):
+        return [], np.arange(job.n_signals)
+    pieces: list[Piece] = []
+    left = [np.zeros(0, np.int64)]
+
+    def fitting(turn: int) -> int:
+        stepper, n_steps = rounds[turn]
+        return max(device.block_bytes // stepper.bytes_each(job.atoms, n_steps), 1)
+
+    def pursue(batch: Batch, turn: int) -> None:
+        piece = _step(job, batch, *rounds[turn])
+        is_done = piece.stop < Stop.OUT_OF_ROOM
+        if is_done.all():
+            pieces.append(piece)
+            return
+        pieces.append(piece.take(device, np.flatnonzero(is_done)))
+        goes_on = (piece.stop == Stop.OUT_OF_ROOM) & (turn + 1 < len(rounds))
+        left.append(to_host(batch.numbers)[~is_done & ~goes_on])
+        if len(again := np.flatnonzero(goes_on)):
+            for at in range(0, len(again), size := fitting(turn + 1)):
+                pursue(batch.take(device.xp, device.put(again[at : at + size])), turn + 1)
+
+    with np.errstate(all="ignore"):  # signals that have finished are still stepped, through 0 / 0
+        run_blocks(
+            lambda block, _: pursue(_load(job, block), 0),
+            job.n_signals,
+            fitting(0),
+            n_jobs=1,
+            progress=progress,
+            seconds_each=0.0,
+        )
+    return pieces, np.sort(np.concatenate(left))
+
+
+def _rounds(job: Job) -> Iterator[tuple[ModuleType, int]]:
+    """How to step in each round, and how far."""
+    n_atoms, length = job.atoms.rows.shape
+    most = min(job.settings.most_atoms(length), n_atoms - job.are_atoms)
+    n_steps, earlier = min(most, _FIRST_STEPS) if job.is_open_ended else most, 0
+    suits = n_atoms <= _FUSED_ATOMS and not (job.is_masked or job.atoms.is_complex)
+    while n_steps > earlier:
+        fused = suits and n_steps <= _FUSED_STEPS and _can_fuse(job.atoms.device)
+        yield importlib.import_module("sparsuit.pursuit.device.fused") if fused else lockstep, n_steps
+        n_steps, earlier = min(4 * n_steps, most), n_steps
+
+
+def _can_fuse(device: Device) -> bool:
+    return device.is_gpu and _has_triton()
+
+
+@functools.cache
+def _has_triton() -> bool:
+    return (
+        all(map(importlib.util.find_spec, ("triton", "torch"))) and importlib.import_module("torch").cuda.is_available()
+    )
+
+
+def _load(job: Job, block: slice) -> Batch:
+    device, xp = job.atoms.device, job.atoms.device.xp
+    columns, observed, max_residual = job.read(block)
+    values, mask = device.put(columns, job.atoms.rows.dtype).mT, None
+    if observed is not None:
+        mask = device.put(observed).mT
+        values, mask = xp.where(mask, values, 0.0), xp.astype(mask, xp.float64)
+    values, scales = to_unit_peak(xp, values)
+    numbers, energies = device.arange(block.start, block.stop), xp.sum(squared(xp, values), axis=1)
+    targets = (device.put(max_residual, xp.float64) / scales) ** 2 if job.is_open_ended else 0 * energies
+    return Batch(numbers, values, scales, energies, targets, mask, numbers if job.are_atoms else None)
+
+
+def _step(job: Job, batch: Batch, stepper: ModuleType, n_steps: int) -> Piece:
+    device, xp, settings = job.atoms.device, job.atoms.device.xp, job.settings
+    floors: Tensor = xp.maximum(batch.targets, exact_share(settings.precision) * batch.energies)
+    trace = stepper.trace(job.atoms, batch, settings, n_steps, floors)
+    sizes, energies, stop = find_stops(device, batch, trace, settings, n_planes=job.n_planes, n_channels=job.n_channels)
+    last = device.arange(0, sizes.shape[0]) * n_steps + xp.where(sizes > 0, sizes - 1, 0)
+    coef = xp.take(xp.reshape(trace.coef, (-1, n_steps)), last, axis=0)
+    coef = coef * (batch.scales[:, None] / job.atoms.norms[trace.atoms])
+    return Piece(batch.numbers, sizes, trace.atoms, coef, xp.sqrt(energies) * batch.scales, to_host(stop))
