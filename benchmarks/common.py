@@ -4,6 +4,7 @@ import argparse
 import itertools
 import platform
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -21,16 +22,18 @@ def arguments(description, sections):
 
 def run_sections(description, sections):
     given = arguments(description, sections)
-    print(f"CPU: {processor()}")
+    print(machine())
     for name in given.sections or sections:
         print(f"\n## {name}\n", flush=True)
         sections[name](given)
 
 
-def processor():
+def machine():
     info = Path("/proc/cpuinfo")
     names = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
-    return f"{names[0].partition(':')[2].strip()}, {len(names)} cores" if names else platform.processor()
+    processor = f"{names[0].partition(':')[2].strip()}, {len(names)} cores" if names else platform.processor()
+    versions = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "numba", "scikit-learn"))
+    return f"{processor}; Python {platform.python_version()}, {versions}."
 
 
 def load(folder, name):

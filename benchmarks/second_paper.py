@@ -7,12 +7,13 @@ from sklearn.preprocessing import normalize
 
 import sparsuit
 from sparsuit import datasets, diagnostics, metrics, plot
+from sparsuit._runtime.hardware import Hardware
 from sparsuit.clustering.basis_pursuit import l1_express
 from sparsuit.clustering.graphs import nearest
 
 
 def neighbor_codes(X, count):
-    columns = nearest(X, count, absolute=True, n_jobs=None)[0]
+    columns = nearest(X, count, absolute=True, hardware=Hardware())[0]
     return sparse.csr_array(
         (np.ones(columns.size), columns.ravel(), np.arange(len(X) + 1) * columns.shape[1]), (len(X),) * 2
     )

@@ -1,7 +1,7 @@
 """The devices that the tests run on: each that is installed."""
 
-import importlib.util
 import os
+import shutil
 
 import array_api_strict
 import pytest
@@ -10,10 +10,8 @@ from sparsuit._runtime.devices import Device
 from sparsuit.pursuit.device import driver
 
 NAMES = ["strict", "torch", "torch, fused", "cuda", "cuda, fused", "cupy", "cupy, fused"]
-
-
-def has_gpu():
-    return bool(importlib.util.find_spec("torch")) and importlib.import_module("torch").cuda.is_available()
+HAS_GPU = shutil.which("nvidia-smi") is not None
+os.environ["TRITON_INTERPRET"] = str(int(not HAS_GPU))
 
 
 def open_device(name, monkeypatch):
@@ -21,12 +19,10 @@ def open_device(name, monkeypatch):
     monkeypatch.setattr(driver, "_can_fuse", lambda _: bool(fused))
     if library == "strict":
         return Device(array_api_strict.empty(0, device=array_api_strict.Device("device1")))
-    if library != "torch" and not has_gpu():
+    if library != "torch" and not HAS_GPU:
         pytest.skip("no GPU")
-    if library == "torch" and fused:
-        if has_gpu():
-            pytest.skip("Triton's interpreter stands in only where there is no GPU")
-        os.environ["TRITON_INTERPRET"] = "1"
+    if library == "torch" and fused and HAS_GPU:
+        pytest.skip("Triton's interpreter stands in only where there is no GPU")
     if fused:
         pytest.importorskip("triton")
     if library == "cupy":

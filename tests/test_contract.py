@@ -1,5 +1,6 @@
 """What every solver promises, whatever its structure."""
 
+import functools
 import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_info
 
 import sparsuit
 from sparsuit._runtime import blocks
+from tests import devices
 from tests.structures.examples import structures
 
 PURSUITS = {
@@ -30,11 +32,15 @@ SOLVERS = PURSUITS | {
     "omp, no rule": sparsuit.omp,
     "struct_omp, no rule": lambda A, y, **options: sparsuit.struct_omp(A, y, sparsuit.Line(32), **options),
 }
+ON_DEVICES = [f"{solver} on {name}" for solver in ("omp", "ols", "positive", "omp, no rule") for name in devices.NAMES]
 
 
-@pytest.fixture(params=SOLVERS)
-def solve(request):
-    return SOLVERS[request.param]
+@pytest.fixture(params=[*SOLVERS, *ON_DEVICES])
+def solve(request, monkeypatch):
+    solver, _, name = request.param.partition(" on ")
+    if not name:
+        return SOLVERS[solver]
+    return functools.partial(SOLVERS[solver], device=devices.open_device(name, monkeypatch))
 
 
 @pytest.fixture

@@ -1,18 +1,35 @@
+import contextlib
+import pickle
+
 import dask.array as da
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from distributed import Client, LocalCluster
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 
 import sparsuit
 from sparsuit._runtime import blocks
+from sparsuit.cli import main
+from sparsuit.clustering import cluster, graphs
+from sparsuit.datasets import union_of_subspaces
+
+
+@contextlib.contextmanager
+def start(n_workers):
+    local = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    with (
+        LocalCluster(n_workers=n_workers, threads_per_worker=1, **local) as workers,
+        Client(workers, set_as_default=False) as connected,
+    ):
+        yield connected
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as connected:
+    with start(2) as connected:
         yield connected
 
 
@@ -55,9 +72,63 @@ def die_once(block, marker, block_id=None):
     return block
 
 
-def test_a_worker_that_dies_changes_nothing(client, problem, tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_a_worker_that_dies_changes_nothing(client, problem, tmp_path, monkeypatch, is_alone):
     monkeypatch.setattr(blocks, "_REMOTE_SECONDS", 1e-4)
     A, y = problem
     fatal = da.from_array(y, (32, 700)).map_blocks(die_once, tmp_path / "died", meta=y[:0, :0])
-    assert_array_equal(sparsuit.omp(A, fatal, 4, client=client).coef, sparsuit.omp(A, y, 4).coef)
+    with start(1) if is_alone else contextlib.nullcontext(client) as connected:
+        assert_array_equal(sparsuit.omp(A, fatal, 4, client=connected).coef, sparsuit.omp(A, y, 4).coef)
     assert (tmp_path / "died").exists()
+
+
+def test_each_chunk_of_a_light_job_is_read_once(problem, monkeypatch):
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 10_000)
+    (A, y), reads = problem, []
+    lazy = da.from_array(y, (32, 100)).map_blocks(lambda block: reads.append(1) or block, meta=y[:0, :0])
+    sparsuit.omp(A, lazy, 4)
+    assert len(reads) == 30 + 1  # one more to learn the signals' form
+
+
+@pytest.mark.parametrize("affinity", ["auto", "omp", "neighbors"])
+def test_clustering_gives_the_local_answer(client, monkeypatch, affinity):
+    monkeypatch.setattr(graphs, "_WORTH_SENDING", 0)
+    monkeypatch.setattr(cluster, "GRAPH_POINTS", 300)
+    monkeypatch.setattr(cluster, "SPARE_POINTS", 0)
+    X, truth = union_of_subspaces(3, 3, 12, 400, noise=0.001)
+    X[5] = 0
+    local = sparsuit.SubspaceClustering(3, affinity=affinity, n_nonzero=3).fit(X)
+    assert sparsuit.metrics.clustering_accuracy(truth, local.labels_) > 0.99
+    assert local.labels_[5] == -1
+    for given in X, da.from_array(X, (250, 7)):
+        remote = clone(sparsuit.SubspaceClustering(3, affinity=affinity, n_nonzero=3, client=client)).fit(given)
+        assert_array_equal(remote.labels_, local.labels_)
+        assert_allclose(remote.confidence_, local.confidence_, atol=1e-9)
+        assert_array_equal(remote.predict(given), local.predict(X))
+        assert_allclose(remote.transform(given), local.transform(X), atol=1e-9)
+
+
+def test_infinity_in_a_dask_array_is_refused():
+    X = union_of_subspaces(2, 2, 5, 30)[0]
+    X[40, 1] = np.inf
+    with pytest.raises(ValueError, match="X contains infinity"):
+        sparsuit.SubspaceClustering(2).fit(da.from_array(X, 20))
+
+
+def test_clones_share_the_client_and_pickles_drop_it(client):
+    coder = sparsuit.OMPCoder(np.eye(2), 1, client=client)
+    assert clone(coder).client is client
+    assert pickle.loads(pickle.dumps(coder)).client is None
+    assert coder.client is client
+
+
+def test_commands_take_a_scheduler(client, problem, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(graphs, "_WORTH_SENDING", 0)
+    np.save("A.npy", problem[0].T), np.save("y.npy", problem[1].T[:60])
+    for arguments in ["code", "A.npy", "y.npy", "--atoms", "3"], ["cluster", "y.npy", "--clusters", "2"]:
+        before = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        remote = CliRunner().invoke(main, [*arguments, "--scheduler", client.scheduler.address])
+        assert remote.exit_code == 0
+        assert client.run(lambda dask_worker: dask_worker.state.executed_count) != before
+        assert remote.stdout == CliRunner().invoke(main, arguments).stdout

@@ -6,6 +6,7 @@ from sklearn.linear_model import lars_path
 from sklearn.preprocessing import normalize
 
 from sparsuit import SubspaceClustering, self_express
+from sparsuit._runtime.hardware import Hardware
 from sparsuit.clustering.axes import principal_axes
 from sparsuit.clustering.basis_pursuit import l1_express
 from sparsuit.clustering.neighbors import most_similar
@@ -62,7 +63,7 @@ def test_neighbors_are_exact_across_tiles(rng, container, absolute):
     X = rng.standard_normal((1300, 7))
     products = np.abs(X @ X.T) if absolute else X @ X.T
     np.fill_diagonal(products, -np.inf)
-    found, _ = most_similar(container(X), container(X), 6, absolute=absolute, skip_self=True, n_jobs=2)
+    found, _ = most_similar(container(X), container(X), 6, absolute=absolute, skip_self=True, hardware=Hardware(2))
     assert_array_equal(found, np.argsort(-products)[:, :6])
 
 
@@ -82,3 +83,14 @@ def test_principal_axes_by_every_route(rng, shape, container):
     centred = X - X.mean(axis=0)
     assert_allclose(centred @ axes @ axes.T, centred, atol=1e-4)
     assert_allclose(energies, np.sum((centred @ axes) ** 2, axis=0))
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+@pytest.mark.parametrize("n_points", [5, 128, 700])
+def test_a_device_finds_the_same_neighbors(device, rng, monkeypatch, absolute, n_points):
+    monkeypatch.setattr(type(device), "block_bytes", 10**6)
+    X, options = rng.standard_normal((n_points, 6)), {"absolute": absolute, "skip_self": True}
+    found = most_similar(X, X, 7, **options, hardware=Hardware(device=device))
+    expected = most_similar(X, X, 7, **options, hardware=Hardware())
+    assert np.array_equal(found[0], expected[0])
+    assert np.allclose(found[1], expected[1])

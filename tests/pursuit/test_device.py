@@ -11,7 +11,7 @@ from scipy import sparse
 import sparsuit
 from sparsuit._runtime import devices
 from sparsuit._runtime.devices import to_host
-from tests.devices import has_gpu
+from tests.devices import HAS_GPU
 
 
 @pytest.fixture
@@ -157,4 +157,17 @@ def test_a_device_that_is_not_there_is_named():
     with pytest.raises(ValueError, match="device must be 'cpu', 'cuda' or 'cuda:N', not 'gpu'"):
         sparsuit.omp(np.eye(2), [1, 0], device="gpu")
     with pytest.raises(ValueError, match=r"PyTorch"):
-        sparsuit.omp(np.eye(2), [1, 0], device="cuda:99" if has_gpu() else "cuda")
+        sparsuit.omp(np.eye(2), [1, 0], device="cuda:99" if HAS_GPU else "cuda")
+
+
+def test_the_estimators(device, rng):
+    X, _ = sparsuit.datasets.union_of_subspaces(2, 2, 6, 10, noise=0.01)
+    for affinity in "omp", "whitened":
+        found = sparsuit.SubspaceClustering(2, affinity=affinity, device=device).fit(device.put(X))
+        assert_array_equal(found.labels_, sparsuit.SubspaceClustering(2, affinity=affinity).fit_predict(X))
+        assert_array_equal(found.predict(device.put(X)), found.predict(X))
+
+    coder, given = sparsuit.OMPCoder(device.put(rng.standard_normal((9, 6))), 6, device=device), device.put(X[:3])
+    restored = coder.inverse_transform(coder.fit_transform(given))
+    assert (type(restored), restored.device) == (type(given), given.device)
+    assert_allclose(to_host(restored), X[:3])

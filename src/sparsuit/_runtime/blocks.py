@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,9 +12,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparsuit._runtime.checks import check_count
-from sparsuit._runtime.distributed import results_from
-from sparsuit._runtime.types import Array
+from sparsuit._runtime.checks import check_count, in_memory
+from sparsuit._runtime.distributed import chunk_length, is_dask, results_from
+from sparsuit._runtime.types import Array, Matrix
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,11 +36,17 @@ def thread_count(n_jobs: int | None) -> int:
     return min(cores, int(share)) if share.isdigit() and int(share) > 0 else cores
 
 
-def block_size(n_items: int, *, seconds_each: float, bytes_each: float, at_least: int, is_remote: bool) -> int:
-    """Items in a block: short, small, and enough blocks to share. It never depends on the threads."""
-    by_time = (_REMOTE_SECONDS if is_remote else _BLOCK_SECONDS) / seconds_each
+def block_size(
+    n_items: int, *, seconds_each: float, bytes_each: float, at_least: int, is_remote: bool, chunk: int = 1
+) -> int:
+    """Items in a block: short, small, and enough blocks to share. It never depends on the threads.
+
+    To read any of a Dask array's `chunk` items costs as much as to read them all, so blocks follow them.
+    """
+    by_time = (_REMOTE_SECONDS if is_remote or chunk > 1 else _BLOCK_SECONDS) / seconds_each
     to_share = max(n_items / 16, _INLINE_SECONDS / seconds_each)
-    return max(int(min(max(min(by_time, to_share), at_least), _BLOCK_BYTES / bytes_each)), 1)
+    size = max(int(min(max(min(by_time, to_share), at_least), max(_BLOCK_BYTES / bytes_each, chunk))), 1)
+    return size - size % chunk if size >= chunk else math.ceil(chunk / math.ceil(chunk / size))
 
 
 def run_blocks(
@@ -51,8 +59,9 @@ def run_blocks(
     seconds_each: float = np.inf,
     read: Callable[[slice], Any] = lambda block: block,
     client: Any = None,
-) -> list[Result]:
-    """Call `work(read(block), cancelled)` on consecutive slices of the items; results come in order.
+    gather: Callable[[Iterable[Result]], Any] = list,
+) -> Any:
+    """Call `work(read(block), cancelled)` on consecutive slices of the items, and `gather` the results in order.
 
     `cancelled[0]` turns true on Ctrl-C or when another block fails. Long work should poll it.
     With a Dask client, `work` runs on the cluster, and `read` here. Work of no time runs on this thread.
@@ -64,8 +73,8 @@ def run_blocks(
     def run(block: slice) -> Result:
         return work(read(block), cancelled)
 
-    def collect(finished: Iterable[Result]) -> list[Result]:
-        return list(_with_bar(finished, blocks) if progress and len(blocks) > 1 and os.isatty(2) else finished)
+    def collect(finished: Iterable[Result]) -> Any:
+        return gather(_with_bar(finished, blocks) if progress and len(blocks) > 1 and os.isatty(2) else finished)
 
     with serial_blas():
         if client is not None:
@@ -100,10 +109,46 @@ def run_stepwise(
     return run_blocks(work, n_items, 1, n_jobs=n_jobs, progress=progress, seconds_each=0.0 if n_items == 1 else np.inf)
 
 
-def map_rows(work: Callable[[slice], Array], n_rows: int, row_size: int, *, n_jobs: int | None) -> Array:
-    """Stack `work(rows)` over blocks of rows, each of which has about `row_size` numbers."""
-    size = max(_BLOCK_BYTES // (32 * row_size), 256)
-    return np.concatenate(run_each(work, [slice(at, at + size) for at in range(0, n_rows, size)], n_jobs=n_jobs))
+def map_rows(
+    work: Callable[[Matrix], Array], matrix: Matrix, *, n_jobs: int | None, client: Any = None, row_size: int = 0
+) -> Array:
+    """Stack `work(rows)` over blocks of rows. It needs about `row_size` numbers for each, or as many as they hold.
+
+    The work is taken to be light, so only a Dask array is worth a cluster.
+    """
+    size = max(_BLOCK_BYTES // (32 * (row_size or matrix.shape[1])), 256)
+    chunk = chunk_length(matrix, 0)
+    return run_blocks(
+        functools.partial(_in_parts, work, size),
+        matrix.shape[0],
+        chunk * max(size // chunk, 1),
+        n_jobs=n_jobs,
+        seconds_each=np.inf if matrix.shape[0] > size else 0.0,
+        read=matrix.__getitem__,
+        client=client if is_dask(matrix) else None,
+        gather=lambda parts: join_parts([part] for block in parts for part in block)[0],
+    )
+
+
+def _in_parts(work: Callable[[Matrix], Array], size: int, rows: Matrix, _: Array) -> list[Array]:
+    rows = in_memory(rows)
+    return [work(rows if size >= rows.shape[0] else rows[at : at + size]) for at in range(0, rows.shape[0], size)]
+
+
+def join_parts(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
+    """Concatenate the parts' first arrays, their second, and so on. Each part is let go before the next is taken."""
+    parts = iter(parts)
+    first, second = next(parts), next(parts, None)
+    if second is None:
+        return first
+    buffers = [bytearray() for _ in first]  # these grow in place
+    for part in itertools.chain([first, second], parts):
+        for buffer, array, like in zip(buffers, part, first, strict=True):
+            buffer.extend(np.ascontiguousarray(array, like.dtype).reshape(-1).view(np.uint8).data)
+    return [
+        np.frombuffer(buffer, like.dtype).reshape(-1, *like.shape[1:])
+        for buffer, like in zip(buffers, first, strict=True)
+    ]
 
 
 def _with_bar(finished: Iterable[Result], blocks: list[slice]) -> Iterator[Result]:

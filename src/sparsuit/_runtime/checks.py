@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.devices import Foreign
+from sparsuit._runtime.distributed import is_dask
 from sparsuit._runtime.types import Array, Matrix
 
 
@@ -31,12 +32,14 @@ def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,), in_place
     if array.ndim not in ndims:
         wanted = " or ".join(map(str, ndims))
         raise ValueError(f"{name} must have {wanted} dimensions, but its shape is {array.shape}")
+    if is_dask(array) and np.isnan(array.shape).any():
+        raise ValueError(f"{name} is a Dask array of unknown size; call its compute_chunk_sizes() first")
     return array
 
 
 def is_elsewhere(value: Any) -> bool:
     """Whether it is a Dask array or a `Foreign` one. Both are sliced where they are, and read by `np.asarray`."""
-    return isinstance(value, Foreign) or (hasattr(value, "dask") and hasattr(value, "chunks"))
+    return isinstance(value, Foreign) or is_dask(value)
 
 
 def in_memory(matrix: Matrix) -> Matrix:

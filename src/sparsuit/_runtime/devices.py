@@ -95,7 +95,7 @@ class Device:
         else:
             host = array.toarray() if sparse.issparse(array) else np.asarray(array)
             # PyTorch takes no read-only, reversed or byte-swapped array.
-            host = np.require(host, host.dtype.newbyteorder("="), "WF" if host.flags.f_contiguous else "WC")
+            host = np.require(host, host.dtype.newbyteorder("="), ["W", "F" if host.flags.f_contiguous else "C"])
             moved = xp.asarray(host, device=self.sample.device)
         return moved if dtype is None else xp.astype(moved, dtype, copy=False)
 

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import CancelledError
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,20 @@ from sparsuit._runtime.types import Array
 
 # Blocks in flight for each worker thread: enough to hide the transfers, and few enough to bound memory.
 _AHEAD = 3
+_MAX_RESENDS = 2
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(value, "dask") and hasattr(value, "chunks")
+
+
+def chunk_length(array: Any, axis: int) -> int:
+    return max(array.chunksize[axis], 1) if is_dask(array) else 1
+
+
+def computed(array: Any, client: Any) -> Any:
+    """A Dask array's values, from the cluster if there is one. Any other array is returned as it is."""
+    return array.compute(scheduler=client) if is_dask(array) else array
 
 
 def results_from(client: Any, work: Callable[[Any, Array], Any], inputs: Iterable[Any]) -> Generator[Any]:
@@ -19,18 +35,30 @@ def results_from(client: Any, work: Callable[[Any, Array], Any], inputs: Iterabl
     """
     import dask
 
-    shared = client.scatter([work], broadcast=True, hash=False)[0]
-    pending: deque[Any] = deque()
-    window = _AHEAD * max(sum(client.nthreads().values()), 1)
+    def send() -> Any:
+        return client.scatter([work], broadcast=True, hash=False)[0]
+
+    def submit(given: Any) -> tuple[Any, Any]:
+        return given, client.compute(dask.delayed(_run, pure=False)(shared, given))
+
+    shared, inputs, resends = send(), iter(inputs), 0
+    pending = deque(map(submit, islice(inputs, _AHEAD * max(sum(client.nthreads().values()), 1))))
     try:
-        for each in inputs:
-            pending.append(client.compute(dask.delayed(_run, pure=False)(shared, each)))
-            if len(pending) >= window:
-                yield pending.popleft().result()
         while pending:
-            yield pending.popleft().result()
+            try:
+                result = pending[0][1].result()
+            except CancelledError:  # Dask can run a task again, but not replace what was sent to workers that all died
+                if (resends := resends + 1) > _MAX_RESENDS:
+                    raise
+                shared = send()
+                pending = deque([submit(given) for given, _ in pending])
+                continue
+            pending.popleft()
+            pending.extend(map(submit, islice(inputs, 1)))
+            resends = 0
+            yield result
     finally:
-        client.cancel([*pending, shared])
+        client.cancel([shared, *(future for _, future in pending)])
 
 
 def _run(work: Callable[[Any, Array], Any], given: Any) -> Any:

@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from sparsuit.cli.run import Run, command, header_option, names_or_numbers, take_column, transpose_option
+from sparsuit.cli.run import (
+    Run,
+    command,
+    hardware_options,
+    header_option,
+    names_or_numbers,
+    take_column,
+    transpose_option,
+)
 
 
 @command
@@ -19,8 +27,10 @@ from sparsuit.cli.run import Run, command, header_option, names_or_numbers, take
 @click.option("--seed", default=0, show_default=True)
 @transpose_option
 @header_option
+@hardware_options
 def cluster(
     run: Run,
+    hardware: dict[str, Any],
     data: str,
     clusters: int | None,
     labels: str | None,
@@ -44,7 +54,7 @@ def cluster(
     if labels is not None:
         known, table = take_column(table, data, labels)
     new = None if predict is None else _aligned(run.read(predict, **reading), table, predict)
-    model = SubspaceClustering(clusters, reject_outliers=reject_outliers, random_state=seed, n_jobs=run.n_jobs).fit(
+    model = SubspaceClustering(clusters, reject_outliers=reject_outliers, random_state=seed, **hardware).fit(
         run.numbers(table)
     )
     found, dimensions, graph = model.labels_, model.dimensions_, model.affinity_[0]

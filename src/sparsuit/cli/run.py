@@ -1,6 +1,8 @@
 """What every command does around its work: check destinations, report, write, and fail in one line."""
 
+import contextlib
 import functools
+import importlib.util
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +19,25 @@ transpose_option = click.option("--transpose", is_flag=True, help="The file has 
 header_option = click.option(
     "--header/--no-header", default=None, help="Whether a table has a header; by default guessed."
 )
+
+
+def hardware_options(work: Callable[..., None]) -> Callable[..., None]:
+    """`--scheduler` and `--device`. The command gets them as `hardware`, the library's arguments."""
+
+    @click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, such as tcp://host:8786.")
+    @click.option("--device", metavar="NAME", help="Work on a GPU: cuda or cuda:N.")
+    @functools.wraps(work)
+    def connected(run: "Run", scheduler: str | None, device: str | None, **own: Any) -> None:
+        with _client(scheduler) if scheduler else contextlib.nullcontext() as client:
+            work(run, hardware={"n_jobs": run.n_jobs, "client": client, "device": device}, **own)
+
+    return connected
+
+
+def _client(scheduler: str) -> Any:
+    if not importlib.util.find_spec("distributed"):
+        raise ValueError("--scheduler needs Dask; install sparsuit's dask extra")
+    return importlib.import_module("distributed").Client(scheduler, set_as_default=False)
 
 
 @dataclass

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from sparsuit.cli.run import Run, command, header_option, names_or_numbers
+from sparsuit.cli.run import Run, command, hardware_options, header_option, names_or_numbers
 
 
 @command
@@ -77,8 +77,10 @@ def recover(
 @click.option("--positive", is_flag=True, help="Keep coefficients above zero.")
 @click.option("--transpose", is_flag=True, help="Both files have atoms and signals in columns.")
 @header_option
+@hardware_options
 def code(
     run: Run,
+    hardware: dict[str, Any],
     dictionary: str,
     signals: str,
     atoms: int | None,
@@ -110,7 +112,7 @@ def code(
         )
     observed = ~np.isnan(y) if isinstance(y, np.ndarray) and np.isnan(y.sum()) else None
     fit = sparsuit.omp(
-        A, y, atoms, max_residual=max_residual, rule=rule, positive=positive, observed=observed, n_jobs=run.n_jobs
+        A, y, atoms, max_residual=max_residual, rule=rule, positive=positive, observed=observed, **hardware
     )
     run.say(
         f"Coded {y.shape[1]:,} signal(s) with {fit.n_nonzero.mean():.3g} atoms each, to a mean residual of "

@@ -28,14 +28,14 @@ def principal_axes(
 
     def times(matrix: Matrix, axes: Array) -> Array:
         axes = axes.astype(matrix.dtype, copy=False)
-        return map_rows(lambda rows: matrix[rows] @ axes, n_points, n_features, n_jobs=n_jobs) - shift @ axes
+        return map_rows(lambda rows: rows @ axes, matrix, n_jobs=n_jobs) - shift @ axes
 
     def times_transposed(matrix: Matrix, weights: Array) -> Array:
         if sparse.issparse(matrix):
             product = matrix.T @ weights
             return product if centre is None else product - np.outer(centre, weights.sum(axis=0))
         weights = weights.astype(matrix.dtype, copy=False)
-        return map_rows(lambda rows: matrix[:, rows].T @ weights, n_features, n_points, n_jobs=n_jobs)
+        return map_rows(lambda rows: rows @ weights, matrix.T, n_jobs=n_jobs)
 
     if n_points <= 3 * rank:
         gram, along = points @ points.T, points @ shift

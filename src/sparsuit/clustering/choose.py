@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.blocks import run_each
+from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.consensus import consensus
 from sparsuit.clustering.cut import Cut, spectral_cut
@@ -33,8 +34,11 @@ class Options:
     normalized: bool
     by_consensus: bool
     seed: int
-    n_jobs: int | None
-    progress: bool
+    hardware: Hardware
+
+    @property
+    def n_jobs(self) -> int | None:
+        return self.hardware.n_jobs
 
     def affinities(self, view: View, n_clusters: int | None) -> list[Affinity]:
         if isinstance(self.affinity, str):
@@ -84,7 +88,9 @@ def best_partition(view: View, n_clusters: int, options: Options, *, is_conteste
     families = in_families(affinities)
 
     def attempt(family: Sequence[Affinity]) -> list[_Trial]:
-        graphs = build_family(view, family, n_jobs=options.n_jobs if len(families) == 1 else 1)
+        graphs = build_family(
+            view, family, options.hardware if len(families) == 1 else options.hardware._replace(n_jobs=1)
+        )
         cuts = [_cut(graph, n_clusters, view, options) for graph in graphs]
         return [
             _Trial(affinity, graph, cut, judge.score(cut.labels) * _clarity(graph, cut) if judge else 0.0)
@@ -93,7 +99,7 @@ def best_partition(view: View, n_clusters: int, options: Options, *, is_conteste
 
     trials = [
         trial
-        for part in run_each(attempt, families, n_jobs=options.n_jobs, progress=options.progress)
+        for part in run_each(attempt, families, n_jobs=options.n_jobs, progress=options.hardware.progress)
         for trial in part
     ]
     trials.sort(key=lambda trial: -trial.merit)

@@ -15,7 +15,7 @@ from sparsuit.clustering.judge import AFFINE_MARGIN, Judge, judged_count
 from sparsuit.clustering.missing import fill_by_cluster, fill_together
 from sparsuit.clustering.spectral import renumber
 from sparsuit.clustering.strays import find_strays
-from sparsuit.clustering.view import View
+from sparsuit.clustering.view import SPARE_POINTS, View
 
 #: No graph that is chosen automatically has more points. The others go to the nearest subspace.
 GRAPH_POINTS = 100_000
@@ -25,6 +25,7 @@ _AGREEMENT = 0.998
 _BENEFIT_OF_DOUBT = 0.9
 _FEW_STRAYS = 0.02
 _FILL_ROUNDS = 2
+_SAMPLE_ENTRIES = 1 << 29
 
 
 class Clustering(NamedTuple):
@@ -32,6 +33,16 @@ class Clustering(NamedTuple):
     fitted: FittedUnion
     affinities: tuple[Affinity, ...]
     graph: Matrix  # over all the points; copies, and points outside the sample, have no links
+
+
+def rows_to_cluster(points: Matrix, usable: Array, options: Options) -> Array:
+    """All the usable rows, or as many as any graph would take and memory should hold."""
+    size = GRAPH_POINTS + SPARE_POINTS
+    if not sparse.issparse(points):
+        size = min(size, max(_SAMPLE_ENTRIES // points.shape[1], judged_count(1)))
+    if options.is_classic or len(usable) <= size:
+        return usable
+    return np.sort(np.random.default_rng(options.seed).choice(usable, size, replace=False))
 
 
 def cluster(points: Matrix, n_clusters: int | None, options: Options) -> Clustering:

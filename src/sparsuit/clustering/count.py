@@ -56,7 +56,9 @@ def _best_proposal(view: View, affinities: list[Affinity], options: Options, mos
 
     def propose(family: Sequence[Affinity]) -> list[_Proposal]:
         proposals = []
-        for affinity, graph in zip(family, build_family(view, family, n_jobs=1), strict=True):
+        for affinity, graph in zip(
+            family, build_family(view, family, options.hardware._replace(n_jobs=1)), strict=True
+        ):
             values, vectors = embed(graph, min(most + 1, len(view)), seed=options.seed)
             gaps = np.abs(np.diff(np.log(values + _EIGENVALUE_FLOOR)))
             for count in _promising(values, gaps):
@@ -64,7 +66,7 @@ def _best_proposal(view: View, affinities: list[Affinity], options: Options, mos
                 proposals.append(_Proposal(np.log(count) * score * np.sqrt(gaps[count - 1]), count, affinity))
         return proposals
 
-    parts = run_each(propose, in_families(affinities), n_jobs=options.n_jobs, progress=options.progress)
+    parts = run_each(propose, in_families(affinities), n_jobs=options.n_jobs, progress=options.hardware.progress)
     nothing = _Proposal(0.0, 1, affinities[0])
     return max((proposal for part in parts for proposal in part), key=lambda each: each.worth, default=nothing)
 

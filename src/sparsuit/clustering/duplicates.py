@@ -32,7 +32,7 @@ def find_copies(points: Matrix) -> tuple[Array, Array]:
             distinct[:: -(-len(distinct) // _PROBES)],
             points[distinct] if len(distinct) < len(sets) else points,
         )
-        cosines = most_similar(points[probes], others, _NEIGHBOR + 1, absolute=True, skip_self=False, n_jobs=1)[1]
+        cosines = most_similar(points[probes], others, _NEIGHBOR + 1, absolute=True)[1]
         radius = max(_CLOSENESS * np.sqrt(max(2 - 2 * np.median(cosines[:, -1]), 0)), _SAME)
     reach = radius * min(2 * np.sqrt(_SKETCH / points.shape[1]), 1)  # a sketch shrinks distances by about the root
     gaps, nearest = spatial.KDTree(sketch[distinct]).query(sketch[distinct], 4, distance_upper_bound=reach, eps=1)

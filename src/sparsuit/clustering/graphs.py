@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import check_amount, check_choice, check_count
+from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.basis_pursuit import l1_express
 from sparsuit.clustering.neighbors import most_similar
@@ -19,6 +20,8 @@ from sparsuit.pursuit.self_express import self_express
 CLASSIC = ("omp", "l1", "neighbors")
 KINDS = ("whitened", "ridge", *CLASSIC)
 _SHARPNESS = 4
+# A graph on fewer points is built before a cluster could receive them.
+_WORTH_SENDING = 10_000
 # float32 can rank neighbors when the typical one is at least this far from cosine 1.
 _SINGLE_PRECISION_GAP = 1e-4
 
@@ -86,29 +89,30 @@ def in_families(affinities: Sequence[Affinity]) -> list[list[Affinity]]:
     return [list(family) for _, family in itertools.groupby(affinities, key)]
 
 
-def build_family(view: View, family: Sequence[Affinity], *, n_jobs: int | None) -> list[Matrix]:
+def build_family(view: View, family: Sequence[Affinity], hardware: Hardware) -> list[Matrix]:
     """Each one's symmetric graph, `|C| + |C'|`."""
+    hardware = hardware._replace(progress=False, client=hardware.client if len(view) > _WORTH_SENDING else None)
     kind, size = family[0].kind, max(each.n_nonzero for each in family)
     points = view.points if kind in CLASSIC else view.whitened(family[0].whitening)
     if kind in ("whitened", "neighbors"):
-        neighbors, cosines = nearest(points, size, absolute=not view.affine, n_jobs=n_jobs)
+        neighbors, cosines = nearest(points, size, absolute=not view.affine, hardware=hardware)
         weights = np.maximum(cosines, 0, dtype=np.float64) ** (_SHARPNESS if kind == "whitened" else 1)
         codes = [_rows(neighbors[:, : each.n_nonzero], weights[:, : each.n_nonzero]) for each in family]
     elif kind == "l1":
-        codes = [l1_express(points, size, n_jobs=n_jobs)]
+        codes = [l1_express(points, size, n_jobs=hardware.n_jobs)]
     else:
         rule: Literal["omp", "ols"] = "ols" if kind == "ridge" else "omp"
-        codes = [self_express(points, size, rule=rule, ridge=family[0].ridge, n_jobs=n_jobs, progress=False)]
+        codes = [self_express(points, size, rule=rule, ridge=family[0].ridge, **hardware._asdict())]
     return [sparse.csr_array(abs(code) + abs(code).T) for code in codes]
 
 
-def nearest(points: Matrix, count: int, *, absolute: bool, n_jobs: int | None) -> tuple[Array, Array]:
+def nearest(points: Matrix, count: int, *, absolute: bool, hardware: Hardware) -> tuple[Array, Array]:
     """Each unit row's neighbors by angle, in single precision where that can tell them apart."""
     probes = points[:: -(-points.shape[0] // 32)]
-    cosines = most_similar(probes, points, count + 1, absolute=absolute, skip_self=False, n_jobs=1)[1]
+    cosines = most_similar(probes, points, count + 1, absolute=absolute)[1]
     if np.quantile(1 - cosines[:, -1], 0.1) > _SINGLE_PRECISION_GAP:
         points = points.astype(np.float32)
-    return most_similar(points, points, count, absolute=absolute, skip_self=True, n_jobs=n_jobs)
+    return most_similar(points, points, count, absolute=absolute, skip_self=True, hardware=hardware)
 
 
 def _rows(columns: Array, values: Array) -> Matrix:

@@ -1,13 +1,15 @@
 """The clusters' subspaces in the user's own space, and where points stand towards them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.blocks import map_rows
 from sparsuit._runtime.types import Array, Matrix
+
+STANDING = np.dtype([("label", np.intp), ("confidence", np.float64), ("outlier_score", np.float64)])
 
 
 class Subspace(NamedTuple):
@@ -30,11 +32,21 @@ class Union:
     affine: bool
     radius: float  # of affine data about its mean
 
-    def distances(self, points: Matrix, *, n_jobs: int | None) -> Array:
+    def distances(self, points: Matrix, *, n_jobs: int | None, client: Any = None) -> Array:
         """(n_points, n_subspaces). With missing entries, scaled up from the observed ones."""
-        width = points.shape[1] if not sparse.issparse(points) else 0
-        width += sum(subspace.basis.shape[1] + 1 for subspace in self.subspaces)
-        return map_rows(lambda rows: self._distances(points[rows]), points.shape[0], width, n_jobs=n_jobs)
+        return map_rows(self._distances, points, n_jobs=n_jobs, client=client, row_size=self._row_size(points))
+
+    def place(self, points: Matrix, *, n_jobs: int | None, client: Any = None) -> Array:
+        """`standing` in the nearest subspace, with no distances held for all the points."""
+        return map_rows(self._place, points, n_jobs=n_jobs, client=client, row_size=self._row_size(points))
+
+    def standing(self, points: Matrix, distances: Array, labels: Array) -> Array:
+        """Each point's label, confidence and outlier score, as a record."""
+        own, other = own_and_next(distances, labels)
+        found = np.empty(len(labels), STANDING)
+        found["label"], found["confidence"] = labels, np.maximum(silhouettes(own, other), 0)
+        found["outlier_score"] = self.relative(np.minimum(own, other), points)
+        return found
 
     def relative(self, distances: Array, points: Matrix) -> Array:
         """Distances, one a point, as a share of the point's norm or of the affine data's radius."""
@@ -48,6 +60,13 @@ class Union:
             for part in np.array_split(rows, len(rows) // 1024 + 1):
                 filled[part] = np.where(np.isnan(filled[part]), subspace.project(filled[part]), filled[part])
         return filled
+
+    def _row_size(self, points: Matrix) -> int:
+        return sum(each.basis.shape[1] + 1 for each in self.subspaces) + (not sparse.issparse(points)) * points.shape[1]
+
+    def _place(self, points: Matrix) -> Array:
+        distances = self._distances(points)
+        return self.standing(points, distances, distances.argmin(axis=1))
 
     def _distances(self, points: Matrix) -> Array:
         points = points.astype(np.float64, copy=False)

@@ -16,6 +16,8 @@ from sparsuit.pursuit.dictionary import unit_rows
 # The added coordinate, in units of the data's radius. Larger makes angles closer to Euclidean distances.
 _HEIGHT = 2.0
 MANY_COPIES = 5
+#: Drawn beyond those wanted, so that copies in a small set do not change which points are kept.
+SPARE_POINTS = 8000
 _AXES_SAMPLE = 10_000
 _LENGTH_SHARE = 0.05
 
@@ -35,7 +37,7 @@ class View:
     def of(cls, points: Matrix, size: int, *, affine: bool, rank: int, seed: int, n_jobs: int | None) -> "View":
         """A view of up to `size` distinct points, drawn at random if there are more."""
         rng, n = np.random.default_rng(seed), points.shape[0]
-        spare = size + 8000  # so that copies in a small set do not change which points are drawn
+        spare = size + SPARE_POINTS
         rows = np.arange(n) if n <= spare else np.sort(rng.choice(n, spare, replace=False))
         drawn = points if n <= spare else points[rows]
         unit = unit_rows(_lift(drawn, rank, n_jobs) if affine else drawn)[0]
@@ -98,7 +100,7 @@ def lengths_matter(points: Matrix) -> bool:
 def _project(points: Matrix, rank: int, n_jobs: int | None, centre: Array | None = None) -> tuple[Array, Array]:
     sample = points[:: -(-points.shape[0] // _AXES_SAMPLE)].astype(np.float64, copy=False)
     axes, energies = principal_axes(sample, rank, centre=centre, n_jobs=n_jobs)
-    return map_rows(lambda rows: points[rows] @ axes, *points.shape, n_jobs=n_jobs), energies
+    return map_rows(lambda rows: rows @ axes, points, n_jobs=n_jobs), energies
 
 
 def _lift(points: Matrix, rank: int, n_jobs: int | None) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from sparsuit._runtime.checks import as_points, dense
+from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array
 from sparsuit.clustering.neighbors import most_similar
 from sparsuit.pursuit.dictionary import unit_rows
@@ -63,7 +64,7 @@ def mutual_coherence(points: Any, others: Any) -> float:
         raise ValueError(
             f"points and others must have the same features, but have shapes {left.shape} and {right.shape}"
         )
-    return float(most_similar(left, right, 1, absolute=True, skip_self=False, n_jobs=None)[1].max())
+    return float(most_similar(left, right, 1, absolute=True, hardware=Hardware())[1].max())
 
 
 def bounded_union_constant(points: Any, others: Any) -> float:

@@ -6,32 +6,49 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sparsuit._runtime.blocks import serial_blas
-from sparsuit._runtime.checks import check_choice, check_count, check_finite
+from sparsuit._runtime.blocks import map_rows, serial_blas
+from sparsuit._runtime.checks import as_points, check_choice, check_count, check_finite
+from sparsuit._runtime.devices import Foreign, fetched, home_of
+from sparsuit._runtime.distributed import computed, is_dask
+from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.choose import Options
-from sparsuit.clustering.cluster import cluster
+from sparsuit.clustering.cluster import cluster, rows_to_cluster
 from sparsuit.clustering.count import count_by_gap
 from sparsuit.clustering.cut import spectral_cut
 from sparsuit.clustering.graphs import KINDS, Affinity
 from sparsuit.clustering.spectral import renumber
-from sparsuit.clustering.subspaces import own_and_next, row_norms, silhouettes
+from sparsuit.clustering.subspaces import STANDING, row_norms
+from sparsuit.estimators.hardware import RunsAnywhere
 
 
 def _has_points(estimator: "SubspaceClustering") -> bool:
     return not (isinstance(estimator.affinity, str) and estimator.affinity == "precomputed")
 
 
-class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):
+def _has_direction(points: Matrix) -> Array:
+    return row_norms(points) > 0
+
+
+def _has_value(points: Matrix) -> Array:
+    return np.ones(points.shape[0], bool) if sparse.issparse(points) else ~np.isnan(points).all(axis=1)
+
+
+def _without_infinity(block: Array) -> Array:
+    assert_all_finite(block, allow_nan=True, input_name="X")
+    return block
+
+
+class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, RunsAnywhere):
     """Cluster points that lie near a union of linear or affine subspaces.
 
     `X` may be sparse, or have NaN for missing entries. Rows that are all zero or all missing are
-    labelled -1.
+    labelled -1. It may be a Dask array larger than memory, or a PyTorch or CuPy array; results are NumPy's.
 
     Parameters
     ----------
@@ -54,8 +71,8 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
     reject_outliers : bool
         Label -1 the points whose `outlier_score_` passes `outlier_threshold_`.
     random_state : int, RandomState or None
-    n_jobs, progress
-        As for `omp`.
+    n_jobs, client, device, progress
+        As for `omp`. A cluster or a device builds the graphs.
 
     Attributes
     ----------
@@ -96,6 +113,8 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         reject_outliers: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        client: Any = None,
+        device: Any = None,
         progress: bool = True,
     ) -> None:
         self.n_clusters = n_clusters
@@ -108,55 +127,59 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         self.reject_outliers = reject_outliers
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.client = client
+        self.device = device
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of `X`. `y` is ignored."""
-        options = self._options()
+        home = home_of(Foreign.wrap(X))
+        options = self._options(Hardware.of(self.n_jobs, self.client, self.device, self.progress, home=home))
         n_clusters = None if self.n_clusters is None else check_count("n_clusters", self.n_clusters)
         X = self._check(X, reset=True)
         with serial_blas():
             if _has_points(self):
                 self._fit_points(X, n_clusters, options)
             else:
-                self._fit_graph(X, n_clusters, options)
+                self._fit_graph(computed(X, self.client), n_clusters, options)
         return self
 
     @available_if(_has_points)
     def transform(self, X: Any) -> Array:
         """Each point's distance to each subspace, (n_samples, n_clusters)."""
         check_is_fitted(self)
-        return self._union.distances(self._check(X, reset=False), n_jobs=self.n_jobs)
+        return self._union.distances(self._check(X, reset=False), **self._running)
 
     @available_if(_has_points)
     def predict(self, X: Any) -> Array:
         """The cluster whose subspace is nearest; -1 as in `labels_`."""
         check_is_fitted(self)
         X = self._check(X, reset=False)
-        distances = self._union.distances(X, n_jobs=self.n_jobs)
-        labels = np.where(self._is_usable(X), distances.argmin(axis=1), -1)
-        return self._without_outliers(labels, self._union.relative(distances.min(axis=1), X))
+        found = self._union.place(X, **self._running)
+        return self._without_outliers(np.where(self._is_usable(X), found["label"], -1), found["outlier_score"])
 
     @available_if(_has_points)
     def assess(self, X: Any) -> tuple[Array, Array]:
         """The confidence and the outlier score of new points, in the clusters that `predict` gives."""
         check_is_fitted(self)
-        return self._assess(self._check(X, reset=False), None)
+        found = self._union.place(self._check(X, reset=False), **self._running)
+        return found["confidence"].copy(), found["outlier_score"].copy()
 
     @available_if(_has_points)
     def complete(self, X: Any) -> Array:
         """A copy of dense `X` whose NaNs are filled from the nearest subspace."""
         check_is_fitted(self)
-        X = self._check(X, reset=False)
+        X = computed(self._check(X, reset=False), self.client)
         if sparse.issparse(X):
             raise ValueError("X is sparse, so it has no missing entries to complete")
         return self._union.complete(X, self._union.distances(X, n_jobs=self.n_jobs).argmin(axis=1))
 
     def _fit_points(self, X: Matrix, n_clusters: int | None, options: Options) -> None:
-        usable = np.flatnonzero(self._is_usable(X))
-        if len(usable) == 0:
+        is_usable = self._is_usable(X)
+        if not is_usable.any():
             raise ValueError("every row of X is zero or missing")
-        points = X if len(usable) == X.shape[0] else X[usable]
+        rows = rows_to_cluster(X, np.flatnonzero(is_usable), options)
+        points = computed(X if len(rows) == X.shape[0] else X[rows], self.client)
         if sparse.issparse(X) and options.affine is None:  # in sparse data the origin means "absent"
             options = replace(options, affine=False)
         found = cluster(points, n_clusters, options)
@@ -167,19 +190,14 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         self.dimensions_ = np.array([basis.shape[1] for basis in self.bases_])
         self.offsets_ = np.array([subspace.offset for subspace in subspaces])
         links = found.graph.tocoo()
-        self.affinity_matrix_ = sparse.csr_array(
-            (links.data, (usable[links.row], usable[links.col])), (X.shape[0],) * 2
-        )
+        self.affinity_matrix_ = sparse.csr_array((links.data, (rows[links.row], rows[links.col])), (X.shape[0],) * 2)
 
-        labels, (self.confidence_, self.outlier_score_) = np.full(X.shape[0], -1), np.zeros((2, X.shape[0]))
-        labels[usable] = found.labels
-        self.confidence_[usable], self.outlier_score_[usable] = self._assess(points, found.labels)
+        is_sample = len(rows) < is_usable.sum()
+        standing = self._union.place(X, **self._running) if is_sample else np.zeros(X.shape[0], STANDING)
+        standing[rows] = self._union.standing(points, self._union.distances(points, n_jobs=self.n_jobs), found.labels)
+        standing[~is_usable] = -1, 0, 0
+        labels, self.confidence_, self.outlier_score_ = (standing[name].copy() for name in STANDING.fields or ())
         self.labels_ = self._without_outliers(labels, self.outlier_score_)
-
-    def _assess(self, points: Matrix, labels: Array | None) -> tuple[Array, Array]:
-        distances = self._union.distances(points, n_jobs=self.n_jobs)
-        own, other = own_and_next(distances, distances.argmin(axis=1) if labels is None else labels)
-        return np.maximum(silhouettes(own, other), 0), self._union.relative(np.minimum(own, other), points)
 
     def _fit_graph(self, X: Matrix, n_clusters: int | None, options: Options) -> None:
         if X.shape[0] != X.shape[1]:
@@ -199,7 +217,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         )
         self.labels_ = renumber(cut.labels)
 
-    def _options(self) -> Options:
+    def _options(self, hardware: Hardware) -> Options:
         affinity = (self.affinity,) if isinstance(self.affinity, Affinity) else self.affinity
         if not (isinstance(affinity, list | tuple) and affinity and all(isinstance(a, Affinity) for a in affinity)):
             check_choice("affinity", affinity, ("auto", *KINDS, "precomputed"))
@@ -215,21 +233,26 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
             normalized=self.laplacian == "normalized",
             by_consensus=self.assign == "consensus",
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
-            n_jobs=self.n_jobs,
-            progress=self.progress,
+            hardware=hardware,
         )
 
     def _check(self, X: Any, *, reset: bool) -> Matrix:
-        X = validate_data(self, X, accept_sparse="csr", ensure_all_finite="allow-nan", reset=reset)
+        if is_dask(X):
+            X = validate_data(self, as_points("X", X, in_place=True), reset=reset, skip_check_array=True)
+            return X.map_blocks(_without_infinity, meta=np.zeros((0, 0), X.dtype))
+        X = validate_data(self, fetched(X), accept_sparse="csr", ensure_all_finite="allow-nan", reset=reset)
         if sparse.issparse(X):
             check_finite("sparse X", X)
             return sparse.csr_array(X, dtype=np.float64)
         return X
 
     def _is_usable(self, X: Matrix) -> Array:
-        if self.affine is not True:
-            return row_norms(X) > 0
-        return np.ones(X.shape[0], bool) if sparse.issparse(X) else ~np.isnan(X).all(axis=1)
+        test = _has_value if self.affine is True else _has_direction
+        return test(X) if sparse.issparse(X) else map_rows(test, X, **self._running)
+
+    @property
+    def _running(self) -> dict[str, Any]:
+        return {"n_jobs": self.n_jobs, "client": self.client}
 
     def _without_outliers(self, labels: Array, scores: Array) -> Array:
         return np.where(scores > self.outlier_threshold_, -1, labels) if self.reject_outliers else labels

@@ -3,23 +3,24 @@
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from sparsuit._runtime.checks import as_numbers, as_points, is_elsewhere
-from sparsuit._runtime.devices import Foreign
-from sparsuit._runtime.types import Array, Matrix
+from sparsuit._runtime.devices import Foreign, home_of
+from sparsuit._runtime.types import Matrix
+from sparsuit.estimators.hardware import RunsAnywhere
 from sparsuit.pursuit.omp import omp
 
 
-class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
     """Code each sample by a few atoms of a fixed dictionary. It needs no fitting.
 
     Parameters
     ----------
     dictionary : array or sparse array, (n_atoms, n_features)
         One atom a row, as in scikit-learn's `SparseCoder`.
-    n_nonzero, max_residual, rule, positive, n_jobs, progress
+    n_nonzero, max_residual, rule, positive, n_jobs, client, device, progress
         As for `omp`.
     sparse_output : bool
         Return codes as a SciPy sparse array.
@@ -40,6 +41,8 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         positive: bool = False,
         sparse_output: bool = False,
         n_jobs: int | None = None,
+        client: Any = None,
+        device: Any = None,
         progress: bool = True,
     ) -> None:
         self.dictionary = dictionary
@@ -49,6 +52,8 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         self.positive = positive
         self.sparse_output = sparse_output
         self.n_jobs = n_jobs
+        self.client = client
+        self.device = device
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -57,10 +62,11 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return self
 
     def transform(self, X: Any, client: Any = None) -> Matrix:
-        """The codes, (n_samples, n_atoms). `client` is as for `omp`, and `X` may be a Dask array."""
+        """The codes, (n_samples, n_atoms). `X` may be a Dask, PyTorch or CuPy array; `client` replaces the coder's."""
         X, atoms = self._check(X, reset=False)
-        options = {name: getattr(self, name) for name in ("max_residual", "rule", "positive", "n_jobs", "progress")}
-        fit = omp(atoms.T, X.T, self.n_nonzero, **options, client=client)
+        names = "max_residual", "rule", "positive", "n_jobs", "device", "progress"
+        options = {name: getattr(self, name) for name in names}
+        fit = omp(atoms.T, X.T, self.n_nonzero, **options, client=client or self.client)
         return fit.sparse.T if self.sparse_output else fit.coef.T
 
     def inverse_transform(self, X: Any) -> Matrix:
@@ -68,11 +74,14 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         codes, atoms = as_numbers("X", X), as_points("dictionary", self.dictionary)
         if codes.shape[1] != atoms.shape[0]:
             raise ValueError(f"X has shape {codes.shape}, but the dictionary has {atoms.shape[0]} atoms")
-        return codes @ atoms
+        home = home_of(Foreign.wrap(X))
+        return home.put(codes @ atoms) if home else codes @ atoms
 
-    def _check(self, X: Any, *, reset: bool) -> tuple[Matrix, Array]:
-        X = validate_data(self, X, accept_sparse="csr", reset=reset, skip_check_array=is_elsewhere(Foreign.wrap(X)))
-        atoms = as_points("dictionary", self.dictionary)
+    def _check(self, X: Any, *, reset: bool) -> tuple[Matrix, Matrix]:
+        stays = is_elsewhere(Foreign.wrap(X))
+        X = validate_data(self, X, accept_sparse="csr", reset=reset, skip_check_array=stays)
+        X = as_numbers("X", X, in_place=True)
+        atoms = as_points("dictionary", self.dictionary, in_place=True)
         if X.shape[1] != atoms.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the dictionary has shape {atoms.shape}: one atom a row")
         return X, atoms

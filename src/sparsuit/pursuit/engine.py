@@ -71,6 +71,7 @@ def pursue(
     n_signals: int,
     settings: Settings,
     hardware: Hardware,
+    chunk: int = 1,
 ) -> Outcome:
     """Code the signals `decode(read(block))`. `read` only slices; `decode` must be small enough to send."""
     n_jobs, client, _, progress = hardware
@@ -92,13 +93,11 @@ def pursue(
         bytes_each=memory * (1 + (client is not None)),
         at_least=64,
         is_remote=client is not None,
+        chunk=chunk,
     )
     job = _Job(dictionary, settings, capacity, decode)
-    return Outcome.join(
-        run_blocks(
-            job, n_signals, size, n_jobs=n_jobs, progress=progress, seconds_each=seconds, read=read, client=client
-        )
-    )
+    running = {"n_jobs": n_jobs, "progress": progress, "client": client}
+    return run_blocks(job, n_signals, size, seconds_each=seconds, read=read, gather=Outcome.join, **running)
 
 
 def _choose_form(

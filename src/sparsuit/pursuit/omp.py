@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsuit._runtime.checks import as_numbers, check_choice, check_count
 from sparsuit._runtime.devices import Device
+from sparsuit._runtime.distributed import chunk_length
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.batch import Signals
@@ -111,7 +112,8 @@ def omp(
     if problem.has_operators and (positive or rule == "ols" or observed is not None or client is not None):
         raise ValueError('positive, observed, client and rule="ols" need A as a matrix, not an operator')
 
-    pieces, rest, paths = [], None, None
+    pieces: list[Piece] = []
+    rest = paths = None
     if hardware.device and _suits(hardware.device, problem, settings):
         pieces, rest = _on_device(problem, settings, limits, hardware)
     if rest is None or len(rest):
@@ -157,7 +159,7 @@ def _with_matrix(
 
     decode, count = functools.partial(_decode, problem.encoding), problem.n_tasks if tasks is None else len(tasks)
     with contextlib.suppress(NotFiniteError):
-        return pursue(problem.dictionary(), read, decode, count, settings, hardware)
+        return pursue(problem.dictionary(), read, decode, count, settings, hardware, chunk_length(problem.y, 1))
     problem.check_signals()
     raise ValueError("y has a signal whose norm is too large for float64")
 

@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from sparsuit._runtime.blocks import join_parts
 from sparsuit._runtime.types import Array, Matrix
 
 
@@ -35,10 +37,6 @@ class Codes(NamedTuple):
     sizes: Array
     atoms: Array
     coef: Array
-
-    @classmethod
-    def join(cls, parts: list["Codes"]) -> "Codes":
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def starts(self) -> Array:
         return np.concatenate([[0], np.cumsum(self.sizes)])
@@ -77,14 +75,12 @@ class Outcome(NamedTuple):
     stop: Array
 
     @classmethod
-    def join(cls, parts: list["Outcome"]) -> "Outcome":
-        paths = [part.paths for part in parts if part.paths is not None]
-        return cls(
-            Codes.join([part.codes for part in parts]),
-            Paths(np.concatenate([p.n_steps for p in paths]), Codes.join([p.codes for p in paths])) if paths else None,
-            np.concatenate([part.residual_norm for part in parts]),
-            np.concatenate([part.stop for part in parts]),
+    def join(cls, parts: Iterable["Outcome"]) -> "Outcome":
+        arrays = join_parts(
+            (norm, stop, *codes, *((paths.n_steps, *paths.codes) if paths else ()))
+            for codes, paths, norm, stop in parts
         )
+        return cls(Codes(*arrays[2:5]), Paths(arrays[5], Codes(*arrays[6:])) if arrays[5:] else None, *arrays[:2])
 
     def take(self, order: Array) -> "Outcome":
         paths = None

@@ -59,7 +59,7 @@ def self_express(
     points = as_points("X", X, in_place=True)
     hardware = Hardware.of(n_jobs, client, device, progress, home=home_of(points))
     check_choice("rule", rule, ("omp", "ols"))
-    n_points, n_features = points.shape
+    n_points = points.shape[0]
     settings = Settings(
         n_points,
         min(check_count("n_nonzero", n_nonzero), n_points),

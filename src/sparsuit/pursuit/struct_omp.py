@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.blocks import run_stepwise
+from sparsuit._runtime.blocks import join_parts, run_stepwise
 from sparsuit._runtime.checks import check_amount, check_choice
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.block_gains import Gain, ProjectedGain, cheap_gains
@@ -143,7 +143,7 @@ def task_searcher(
             cancelled,
             keep_path=keep_path,
         )
-        steps = Codes.join([step.codes for step in [*path, best]]).take(np.arange(len(path)))
+        steps = Codes(*join_parts(step.codes for step in [*path, best])).take(np.arange(len(path)))
         paths = Paths(np.array([len(path)]), steps) if keep_path else None
         return Outcome(best.codes, paths, np.array([np.sqrt(best.energy) * first.scale]), np.array([stop])), best
 

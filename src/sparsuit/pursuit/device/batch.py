@@ -4,6 +4,8 @@ import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sparsuit._runtime.devices import Device, Tensor
 from sparsuit._runtime.lanes import padded
 from sparsuit._runtime.types import Matrix
@@ -20,7 +22,8 @@ class Atoms:
 
     def __init__(self, device: Device, rows: Any, *, is_complex: bool) -> None:
         self.device, self.is_complex, xp = device, is_complex, device.xp
-        scaled, peaks = to_unit_peak(xp, device.put(rows, xp.complex128 if is_complex else xp.float64))
+        with np.errstate(invalid="ignore"):  # the caller finds NaN in the norms
+            scaled, peaks = to_unit_peak(xp, device.put(rows, xp.complex128 if is_complex else xp.float64))
         lengths = xp.linalg.vector_norm(scaled, axis=1)
         lengths = xp.where(lengths == 0, 1.0, lengths)
         self.rows, self.norms = scaled / lengths[:, None], lengths * peaks

@@ -1,0 +1,106 @@
+"""Run one job and its peers in turn, and make its row."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from common import timed
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+HEADER = "| Job | sparsuit | Peak memory | Peer's time over ours | Floor |\n| --- | --- | --- | --- | --- |"
+#: How a peer's answer stands to ours.
+AS_GOOD, PEER_WORSE, OURS_WRONG = "", " †", " **disagrees**"
+# Rounds go on for this long. A call that takes longer is not repeated.
+_SECONDS, _MOST_ROUNDS = 4.0, 1000
+
+
+class Peer(NamedTuple):
+    name: str
+    run: Callable  # returns its answer and its seconds
+    judge: Callable  # from our answer and its own, one of the verdicts above
+    share: float = 1.0  # a slow peer does only this share of the job, and its time is scaled up
+    floor: float | None = 2.0  # None for a baseline, which does not do the same job
+
+
+class Job(NamedTuple):
+    ours: Callable
+    peers: list[Peer]
+    threads: int | None = 1
+    memory: Callable | None = None  # the peak in bytes, where Python's allocator does not see it
+
+
+class Row(NamedTuple):
+    line: str
+    answers_hold: bool
+
+
+def peer(name, call, judge, **options):
+    return Peer(name, lambda: timed(call), judge, **options)
+
+
+def dense(matrix):
+    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
+
+
+def equal(ours, theirs, tolerance=1e-8, share=1.0):
+    """Whether at least this share of the columns agree. Rounding can turn a near tie in a few."""
+    ours, theirs = dense(ours), dense(theirs)
+    gaps = np.abs(ours - theirs).max(axis=0) / np.abs(ours).max()
+    return AS_GOOD if np.mean(gaps < tolerance) >= share else OURS_WRONG
+
+
+def by_loss(loss, *, ratio=1.1, margin=0.0):
+    """A judge for methods whose answers differ. Losses within this ratio and margin are level."""
+
+    def judge(ours, theirs):
+        ours, theirs = loss(ours), loss(theirs)
+        return (
+            OURS_WRONG if ours > ratio * theirs + margin else PEER_WORSE if theirs > ratio * ours + margin else AS_GOOD
+        )
+
+    return judge
+
+
+def measure(name, prepare):
+    job = prepare()
+    with threadpool_limits(job.threads):
+        runs = [lambda: timed(job.ours), *(each.run for each in job.peers)]
+        answers, best = map(list, zip(*(run() for run in runs), strict=True))
+        verdicts = [each.judge(answers[0], answer) for each, answer in zip(job.peers, answers[1:], strict=True)]
+        del answers
+        start = time.perf_counter()
+        for turn in range(_MOST_ROUNDS):
+            for at, run in enumerate(runs):
+                if best[at] < _SECONDS or turn == 0:  # the first call may have compiled
+                    best[at] = min(best[at], run()[1])
+            if turn and time.perf_counter() - start > _SECONDS:
+                break
+        peak = (job.memory or _traced_peak)(job.ours)
+
+    ratios = [seconds / each.share / best[0] for each, seconds in zip(job.peers, best[1:], strict=True)]
+    standings = sorted(zip(ratios, verdicts, job.peers, strict=True), key=lambda each: each[0])
+    cells = "; ".join(f"{each.name} {_rounded(ratio)}{verdict}" for ratio, verdict, each in standings)
+    floors = [(ratio >= each.floor) for ratio, verdict, each in standings if each.floor and verdict != PEER_WORSE]
+    floor = "" if not floors else "met" if all(floors) else "**short**"
+    line = f"| {name} | {_duration(best[0])} | {_rounded(peak / 1e6)} MB | {cells} | {floor} |"
+    return Row(line, OURS_WRONG not in verdicts)
+
+
+def _traced_peak(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def _rounded(value):
+    return f"{float(f'{value:.2g}' if value < 1 or value > 20 else f'{value:.3g}'):,g}"
+
+
+def _duration(seconds):
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{_rounded(seconds * scale)} {unit}"
