@@ -10,20 +10,24 @@ from sklearn.linear_model import orthogonal_mp
 from sparsuit import omp, self_express
 from sparsuit.datasets import overcomplete_dct
 from sparsuit.pursuit import engine
-from sparsuit.pursuit.dictionary import with_gram
+from sparsuit.pursuit.dictionary import with_gram, with_rough
 from tests import oracles
 
 
-@pytest.fixture(params=["residual", "rough gram", "exact gram"])
+@pytest.fixture(params=["peaks", "residual", "rough gram", "exact gram"])
 def form(request, monkeypatch):
     """Force each form, whatever the sizes would choose."""
 
     def choose(dictionary, sample, *_):
+        dictionary = with_rough(dictionary, masked=sample.observed.shape[1] > 0)
         if request.param == "residual" or sample.observed.shape[1]:
             return dictionary, 1e-5
         return with_gram(dictionary, exact=request.param == "exact gram", n_jobs=1), 1e-5
 
-    monkeypatch.setattr(engine, "_choose_form", choose)
+    if request.param == "peaks":  # wherever they can serve
+        monkeypatch.setattr(engine, "GRAM_BYTES", 0)
+    else:
+        monkeypatch.setattr(engine, "_choose_form", choose)
 
 
 def draw(rng, *shape, is_complex=False):
@@ -101,6 +105,15 @@ class TestEveryForm:
         X = draw(rng, 25, 6) * rng.uniform(0.1, 9, (25, 1))
         expected = [oracles.omp(X.T, x, count, rule=rule, ridge=ridge, barred=[i]) for i, x in enumerate(X)]
         assert_allclose(self_express(container(X), count, rule=rule, ridge=ridge).toarray(), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize(("n_features", "offset"), [(2, 0), (9, 0), (33, 0), (33, 300)])
+def test_peaks_lose_no_atom_however_close_the_points(rng, monkeypatch, n_features, offset):
+    monkeypatch.setattr(engine, "GRAM_BYTES", 0)
+    X = draw(rng, 1500, n_features) + offset
+    X[700:720] = X[:20] * -2
+    expected = [oracles.omp(X.T, X[i], 2, barred=[i]) for i in range(0, 1500, 7)]
+    assert_allclose(self_express(X, 2)[::7].toarray(), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("rule", ["omp", "ols"])

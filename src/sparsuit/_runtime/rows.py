@@ -73,10 +73,10 @@ def fill(out: Array, value: float) -> None:
 
 
 @plain
-def convert(out: Array, vector: Array) -> None:
-    """Copy between precisions."""
+def convert(out: Array, vector: Array, scale: float) -> None:
+    """`out = scale * vector`, between precisions."""
     for i in range(len(vector)):
-        out[i] = vector[i]
+        out[i] = scale * vector[i]
 
 
 def _dense_or(sparse: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -2,7 +2,8 @@
 
 After each step the screen needs every column's product with one vector. The Gram form combines
 rows of the Gram matrix, and finishes one signal before the next. The residual form keeps the
-batch in step, so that one matrix product serves all of its signals.
+batch in step, so that one matrix product serves all of its signals. The peaks form also keeps it in
+step, but has no screen: it searches afresh for each residual's best atom.
 """
 
 import math
@@ -17,7 +18,8 @@ from sparsuit._runtime.rows import add_row, combine, convert, dot, fill, multipl
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.dictionary import GRAM_UNIT, ROUNDING, Dictionary, safe_norm
 from sparsuit.pursuit.greedy import PROGRESS, Answers, Pursuit, Rules, advance, carry_on
-from sparsuit.pursuit.least_squares import Fit, fit_at, make_fits, reset, write_combination
+from sparsuit.pursuit.least_squares import Fit, fit_at, make_fits, reset, write_combination, write_residual
+from sparsuit.pursuit.peaks import Peaks, find_best, make_peaks
 from sparsuit.pursuit.screen import BARRED, SLACK, Screen, follow, fresh_slack
 
 
@@ -45,6 +47,7 @@ class Workspace(NamedTuple):
     feasible: Array
     progress: Array
     waiting: Array  # the rows that wait for the next product
+    peaks: Peaks
 
 
 def make_workspace(
@@ -54,14 +57,15 @@ def make_workspace(
     _, n_channels, length = signals.values.shape
     n_columns = len(dictionary.norms)
     n_slots = 1 if len(dictionary.rough_gram) else n_rows
+    n_screens = 1 if len(dictionary.rounded) else n_rows
     signal = padded_zeros((n_rows, n_channels, length))
     mask = padded_zeros((n_rows, signals.observed.shape[1]))
-    products, rooms = padded_zeros((2, n_slots, n_columns), np.float32)
+    products, rooms = padded_zeros((2, min(n_slots, n_screens), n_columns), np.float32)
     return Workspace(
         make_fits(n_slots, signal, mask, capacity, precision=precision, ridge=ridge),
         np.empty(n_rows),
         padded_zeros((n_rows * n_channels, length), np.float32),
-        padded_zeros((n_rows * n_channels, n_columns), np.float32),
+        padded_zeros((n_screens * n_channels, n_columns), np.float32),
         products,
         rooms,
         np.where(dictionary.norms > 0, np.float32(1 + ridge), np.float32(BARRED)),
@@ -72,6 +76,7 @@ def make_workspace(
         padded_zeros((n_slots, capacity)),
         np.zeros(n_slots, PROGRESS),
         np.zeros(n_rows, np.int64),
+        make_peaks(dictionary, n_rows * bool(len(dictionary.rounded)), length),
     )
 
 
@@ -82,47 +87,61 @@ def pursue_block(
     """Write every signal's answer. False if a signal is not finite."""
     dictionary, rules, signals = by_reference(dictionary), by_reference(rules), by_reference(signals)
     work, answers = by_reference(work), by_reference(answers)
-    has_gram = len(dictionary.rough_gram) > 0
+    has_gram, has_peaks = len(dictionary.rough_gram) > 0, len(dictionary.rounded) > 0
     for first in range(0, len(answers.stop), len(work.waiting)):
         n_waiting = min(len(work.waiting), len(answers.stop) - first)
-        if not _load(dictionary, signals, work, first, n_waiting):
-            return False
+        if cancelled[0] or not _load(dictionary, signals, work, first, n_waiting):
+            return cancelled[0]
         is_start = True
-        while n_waiting:
+        while n_waiting and not cancelled[0]:
             n_active, n_waiting = n_waiting, 0
             for i in range(n_active):
                 row = i if is_start else work.waiting[i]
-                pursuit = _pursuit_at(work, row, 0 if has_gram else row)
+                pursuit = _pursuit_at(work, row, 0 if has_gram else row, has_peaks)
+                goes_on = True
                 if is_start:
                     _start(dictionary, signals, work, pursuit, first, row)
-                    if not carry_on(dictionary, rules, pursuit, answers):
-                        continue
+                    goes_on = carry_on(dictionary, rules, pursuit, answers)
+                elif has_peaks:
+                    pursuit.progress.nominee = work.peaks.searches[i].best
                 else:
                     _follow(pursuit, work.products[i], dictionary.product_error)
-                while not cancelled[0] and advance(dictionary, rules, pursuit, answers):
-                    fit, moved = pursuit.fit, pursuit.progress.moved
-                    if has_gram:
-                        _follow(pursuit, work.products[0], _gram_products(dictionary, pursuit, work))
-                    else:
-                        write_combination(dictionary, fit, fit.direction, moved)
-                        convert(work.vectors[n_waiting], fit.vector)
-                        work.waiting[n_waiting] = row
-                        n_waiting += 1
+                while goes_on and not (is_start and has_peaks):
+                    goes_on = not cancelled[0] and advance(dictionary, rules, pursuit, answers)
+                    if not (goes_on and has_gram):
                         break
-            multiply(dictionary.rough, work.vectors[:n_waiting], work.products[:n_waiting])
+                    _follow(pursuit, work.products[0], _gram_products(dictionary, pursuit, work))
+                if goes_on:
+                    _enqueue(dictionary, signals, work, pursuit, row, n_waiting)
+                    n_waiting += 1
+            if has_peaks:
+                find_best(dictionary, by_reference(work.peaks), work.fits.vector, n_waiting)
+            else:
+                multiply(dictionary.rough, work.vectors[:n_waiting], work.products[:n_waiting])
             is_start = False
-        if cancelled[0]:
-            break
     return True
 
 
 @view
-def _pursuit_at(work: Workspace, row: int, slot: int) -> Pursuit:
-    n_channels = len(work.scratch)
-    correlation = work.correlations[row * n_channels : (row + 1) * n_channels]
-    screen = Screen(correlation, work.rooms[slot], work.bounds, work.scratch, work.slacks[slot])
+def _pursuit_at(work: Workspace, row: int, slot: int, has_peaks: bool) -> Pursuit:
+    n_channels, (screen_row, screen_slot) = len(work.scratch), (0, 0) if has_peaks else (row, slot)
+    correlation = work.correlations[screen_row * n_channels : (screen_row + 1) * n_channels]
+    screen = Screen(correlation, work.rooms[screen_slot], work.bounds, work.scratch, work.slacks[slot])
     fit = fit_at(work.fits, row, slot)
     return by_reference(Pursuit(fit, by_reference(screen), work.feasible[slot], work.progress[slot]))
+
+
+@routine
+def _enqueue(dictionary: Dictionary, signals: Signals, work: Workspace, pursuit: Pursuit, row: int, place: int) -> None:
+    """Write the vector whose products with the columns the pursuit needs next."""
+    fit, work.waiting[place] = pursuit.fit, row
+    if len(dictionary.rounded):
+        write_residual(dictionary, fit, 0)
+        search = work.peaks.searches[place]
+        search.row, search.own = row, signals.atoms[pursuit.progress.signal] if len(signals.atoms) else -1
+    else:
+        write_combination(dictionary, fit, fit.direction, pursuit.progress.moved)
+        convert(work.vectors[place], fit.vector, 1.0)
 
 
 @inline
@@ -149,8 +168,8 @@ def _load(dictionary: Dictionary, signals: Signals, work: Workspace, first: int,
     n_channels, is_masked = len(work.scratch), signals.observed.shape[1] > 0
     if is_masked:
         for row in range(count):
-            convert(work.fits.mask[row], signals.observed[first + row])
-            convert(work.vectors[row], work.fits.mask[row])
+            convert(work.fits.mask[row], signals.observed[first + row], 1.0)
+            convert(work.vectors[row], work.fits.mask[row], 1.0)
         multiply(dictionary.rough_squares, work.vectors[:count], work.rooms[:count])
 
     for row in range(count):
@@ -161,7 +180,7 @@ def _load(dictionary: Dictionary, signals: Signals, work: Workspace, first: int,
                 fill(values, 0)
                 add_row(dictionary.columns, signals.atoms[first + row], 1.0, values)
             else:
-                convert(values, signals.values[first + row, channel])
+                convert(values, signals.values[first + row, channel], 1.0)
             for i in range(signals.observed.shape[1]):
                 values[i] = values[i] if signals.observed[first + row, i] else 0.0
             channel_norm = safe_norm(values)
@@ -172,13 +191,13 @@ def _load(dictionary: Dictionary, signals: Signals, work: Workspace, first: int,
         scale = work.scales[row] = 1.0 if 1e-3 < norm < 1e3 else _power_of_two(norm)
         for channel in range(n_channels):
             set_scaled(signal[channel], signal[channel], 1 / scale, signal.shape[1])
-            convert(work.vectors[row * n_channels + channel], signal[channel])
+            convert(work.vectors[row * n_channels + channel], signal[channel], 1.0)
 
     if len(signals.atoms) and len(dictionary.rough_gram):
         for row in range(count):
             products = dictionary.rough_gram[signals.atoms[first + row]]
             set_scaled(work.correlations[row], products, GRAM_UNIT, len(dictionary.norms))
-    else:
+    elif not len(dictionary.rounded):
         multiply(dictionary.rough, work.vectors[: count * n_channels], work.correlations[: count * n_channels])
     return True
 
@@ -207,7 +226,7 @@ def _start(dictionary: Dictionary, signals: Signals, work: Workspace, pursuit: P
             room[column] = least if room[column] > 0 else BARRED
     else:
         progress.n_observed = signals.values.shape[2]
-        set_scaled(room, work.full_room, 1.0, len(room))
+        set_scaled(room, work.full_room, 1.0, 0 if len(dictionary.rounded) else len(room))
     if len(signals.atoms):
         room[signals.atoms[first + row]] = BARRED
         slack.correlation = max(slack.correlation, dictionary.gram_error + ROUNDING)

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.blocks import run_blocks
-from sparsuit._runtime.checks import check_finite
+from sparsuit._runtime.checks import check_finite, dense
 from sparsuit._runtime.jit import inline, kernel
 from sparsuit._runtime.lanes import padded, padded_zeros
+from sparsuit._runtime.pairs import ROWS_AT_ONCE
 from sparsuit._runtime.rows import Rows, SparseRows, dot, set_scaled
 from sparsuit._runtime.types import Array, Matrix
 
@@ -18,11 +19,15 @@ ROUNDING = 2.0**-24
 MAX_ATOMS = 2**24
 #: No Gram matrices are held beyond this.
 GRAM_BYTES = 256 << 20
-#: The rough Gram matrix counts in these units. Its rows are most of what a large pursuit reads.
-GRAM_UNIT = 1 / 32767
+#: What 1 is in 16-bit integers. The rough Gram matrix's rows are most of what a large pursuit reads.
+FULL_SCALE = 32767
+GRAM_UNIT = 1 / FULL_SCALE
+#: Rounded atoms come in groups of this many.
+GROUP = 4 * ROWS_AT_ONCE
 _GRAM_TILE = 512
 _NO_GRAM = np.zeros((0, 0))
-_NO_ROUGH_GRAM = np.zeros((0, 0), np.int16)
+_NO_ROUGH = np.zeros((0, 0), np.float32)
+_NO_INTEGERS = np.zeros((0, 0), np.int16)
 
 
 class Dictionary(NamedTuple):
@@ -35,14 +40,15 @@ class Dictionary(NamedTuple):
     norms: Array  # what each column was divided by
     stride: int
     gram: Array  # float64, or empty
-    rough: Rows  # float32, one measurement a row
+    rough: Rows  # float32, one measurement a row; or empty
     rough_squares: Rows  # its entries squared; only masks need them
     rough_gram: Array  # int16, or empty
+    rounded: Array  # `columns` in int16, or empty
     product_error: float  # bounds the error of a unit vector times `rough`
     gram_error: float  # bounds the error of an entry of `rough_gram`
 
 
-def make_dictionary(planes: list[Matrix], *, name: str = "A", masked: bool = False) -> Dictionary:
+def make_dictionary(planes: list[Matrix], *, name: str = "A") -> Dictionary:
     """Normalise and lay out real matrices of one shape, (n_measurements, n_atoms)."""
     n_rows, n_atoms = planes[0].shape
     if n_atoms > MAX_ATOMS:
@@ -55,7 +61,6 @@ def make_dictionary(planes: list[Matrix], *, name: str = "A", masked: bool = Fal
         joined = sparse.hstack([part for plane in planes for part in (plane, gap)], "csc", np.float64)
         unit, norms = unit_rows(joined.T)
         columns, rough = SparseRows.of(unit), SparseRows.of(unit.T, np.float32)
-        squares = rough._replace(values=rough.values**2) if masked else rough
         terms = int(np.diff(columns.starts).max())
     else:
         columns = padded_zeros((len(planes) * stride, n_rows))
@@ -63,15 +68,12 @@ def make_dictionary(planes: list[Matrix], *, name: str = "A", masked: bool = Fal
             _transpose(plane, columns[at : at + n_atoms, :n_rows])
         norms = np.empty(len(columns))
         _normalise_rows(columns, norms)
-        rough = padded_zeros(columns.shape[::-1], np.float32)
-        _transpose(columns, rough)
-        squares = rough**2 if masked else rough
-        terms = n_rows
+        rough, terms = _NO_ROUGH, n_rows
     if not np.isfinite(norms).all():
         check_finite(name, planes[0])
         raise ValueError(f"{name} has a column whose norm is too large for float64")
     error = (terms + 4) * ROUNDING
-    return Dictionary(columns, norms, stride, _NO_GRAM, rough, squares, _NO_ROUGH_GRAM, error, error)
+    return Dictionary(columns, norms, stride, _NO_GRAM, rough, rough, _NO_INTEGERS, _NO_INTEGERS, error, error)
 
 
 def unit_rows(matrix: Matrix) -> tuple[Matrix, Array]:
@@ -101,6 +103,22 @@ def as_matrix(dictionary: Dictionary) -> Matrix:
     return sparse.csr_array((columns.values, columns.indices, columns.starts), shape)
 
 
+def with_rough(dictionary: Dictionary, *, masked: bool) -> Dictionary:
+    """Add what a screen multiplies by, in place of the rounded columns."""
+    if isinstance(rough := dictionary.rough, SparseRows):
+        return dictionary._replace(rough_squares=rough._replace(values=rough.values**2)) if masked else dictionary
+    rough = padded_zeros(dictionary.columns.shape[::-1], np.float32)
+    _transpose(dictionary.columns, rough)
+    return dictionary._replace(rough=rough, rough_squares=rough**2 if masked else rough, rounded=_NO_INTEGERS)
+
+
+def with_rounded(dictionary: Dictionary) -> Dictionary:
+    n_columns, length = dictionary.columns.shape
+    rounded = padded_zeros((-(-n_columns // GROUP) * GROUP, length), np.int16)
+    _round(dictionary.columns.reshape(-1), rounded.reshape(-1))
+    return dictionary._replace(rounded=rounded)
+
+
 def with_gram(dictionary: Dictionary, *, exact: bool, n_jobs: int | None) -> Dictionary:
     """Add the rough Gram matrix, and the float64 one if `exact`."""
     n = len(dictionary.norms)
@@ -114,12 +132,12 @@ def with_gram(dictionary: Dictionary, *, exact: bool, n_jobs: int | None) -> Dic
 
     def fill_tile(block: slice, _: Array) -> None:
         rows, others = pairs[block.start]
-        tile = source[rows] @ source[others].T
-        tile = tile.toarray() if is_sparse else tile
+        tile = dense(source[rows] @ source[others].T)
         if exact:
             _set_symmetric(gram, rows, others, tile)
-        tile *= 1 / GRAM_UNIT
-        _set_symmetric(rough_gram, rows, others, np.rint(tile, out=tile).clip(-32767, 32767, out=tile).astype(np.int16))
+        integers = np.empty(tile.shape, np.int16)
+        _round(tile.ravel(), integers.reshape(-1))
+        _set_symmetric(rough_gram, rows, others, integers)
 
     seconds = min(n, _GRAM_TILE) ** 2 * source.shape[1] * 3e-11
     run_blocks(fill_tile, len(pairs), 1, n_jobs=n_jobs, seconds_each=seconds)
@@ -167,6 +185,12 @@ def safe_norm(vector: Array) -> float:
         shifted = np.ldexp(value, -600 if shift < 1 else 600)
         energy += shifted * shifted
     return np.sqrt(energy) / shift
+
+
+@kernel
+def _round(values: Array, out: Array) -> None:
+    for i in range(len(values)):
+        out[i] = np.int32(np.rint(min(max(values[i] * FULL_SCALE, -FULL_SCALE), FULL_SCALE)))
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ from sparsuit._runtime.jit import kernel
 from sparsuit._runtime.rows import SparseRows
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.batch import Signals, make_workspace, pursue_block
-from sparsuit.pursuit.dictionary import GRAM_BYTES, Dictionary, realigned, with_gram
+from sparsuit.pursuit.dictionary import GRAM_BYTES, GROUP, Dictionary, realigned, with_gram, with_rough, with_rounded
 from sparsuit.pursuit.greedy import Answers, Rules
 from sparsuit.pursuit.result import Codes, Outcome, Paths, Stop
 
 # Rough seconds for one multiply-add. Only their ratios and order of magnitude matter.
-_IN_BLAS, _FROM_CACHE, _SCATTERED = 1.5e-11, 6e-11, 1e-9
+_IN_INTEGERS, _IN_BLAS, _FROM_CACHE, _SCATTERED = 6e-12, 1.5e-11, 6e-11, 1e-9
 # A pursuit of unknown length first gets room for this many atoms, then four times more, and so on.
 _FIRST_CAPACITY = 64
 _BATCH_BYTES = 32 << 20
@@ -58,7 +59,26 @@ class _Job:
     decode: Callable[[Any], Signals]
 
     def __call__(self, given: Any, cancelled: Array) -> Outcome:
-        return _pursue_signals(self.dictionary, self.decode(given), self.settings, self.capacity, cancelled)
+        return self.pursue(self.dictionary, self.decode(given), self.capacity, cancelled)
+
+    def pursue(self, dictionary: Dictionary, signals: Signals, capacity: int, cancelled: Array) -> Outcome:
+        """Run again those that needed more room, or that peaks could not serve."""
+        outcome = _pursue_signals(dictionary, signals, self.settings, capacity, cancelled)
+        if cancelled[0] or outcome.stop.max(initial=0) < Stop.OUT_OF_ROOM:
+            return outcome
+        parts, order = [outcome], np.arange(len(outcome.stop))
+        larger = min(4 * capacity, self.settings.most_atoms(signals.values.shape[2]))
+        for stop in Stop.OUT_OF_ROOM, Stop.UNSOUND:
+            if len(again := np.flatnonzero(outcome.stop == stop)):
+                rest = Signals(*(field[again] if len(field) else field for field in signals))
+                form, room = (dictionary, larger) if stop == Stop.OUT_OF_ROOM else (self._with_screen, capacity)
+                order[again] = sum(len(part.stop) for part in parts) + np.arange(len(again))
+                parts.append(self.pursue(form, rest, room, cancelled))
+        return Outcome.join(parts).take(order)
+
+    @cached_property
+    def _with_screen(self) -> Dictionary:
+        return with_rough(self.dictionary, masked=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, dictionary=realigned(state["dictionary"]))
@@ -81,7 +101,7 @@ def pursue(
     is_open_ended = settings.by_code_length or bool(sample.max_residual.any())
     capacity = min(most, _FIRST_CAPACITY if is_open_ended else 16 * _FIRST_CAPACITY)
     n_steps = min(most, max(length // 8, 4)) if is_open_ended else most
-    dictionary, seconds = _choose_form(dictionary, sample, n_signals, n_steps, n_jobs)
+    dictionary, seconds = _choose_form(dictionary, sample, settings, n_signals, n_steps, n_jobs)
     if n_signals == 0:
         return _pursue_signals(dictionary, sample, settings, capacity, np.zeros(1, np.bool_))
 
@@ -101,9 +121,9 @@ def pursue(
 
 
 def _choose_form(
-    dictionary: Dictionary, sample: Signals, n_signals: int, n_steps: int, n_jobs: int | None
+    dictionary: Dictionary, sample: Signals, settings: Settings, n_signals: int, n_steps: int, n_jobs: int | None
 ) -> tuple[Dictionary, float]:
-    """Add the Gram matrices that pay for themselves. Also estimate the seconds that a signal takes."""
+    """Add what the fastest form needs. Also estimate the seconds that a signal takes."""
     _, n_channels, length = sample.values.shape
     n_columns = len(dictionary.norms)
     n_steps *= n_columns // dictionary.stride
@@ -123,10 +143,18 @@ def _choose_form(
     by_gram = shared + _FROM_CACHE * pairs * n_columns + crossing
 
     is_masked = sample.observed.shape[1] > 0
+    is_plain = not (is_masked or settings.ols or settings.positive or settings.ridge)
+    has_peaks = (
+        is_plain and n_channels * n_columns == dictionary.stride and not isinstance(dictionary.rough, SparseRows)
+    )
+    if has_peaks:
+        scan = n_columns * length * (_IN_INTEGERS if n_signals >= 16 else _FROM_CACHE / 2)
+        by_residual = n_steps * (4e-7 + 3 * _SCATTERED * length + scan) + 2 * crossing
+
     if is_masked or 2 * n_columns**2 > GRAM_BYTES or gram > n_signals * (by_residual - by_gram):
-        return dictionary, by_residual
+        return with_rounded(dictionary) if has_peaks else with_rough(dictionary, masked=is_masked), by_residual
     exact = 10 * n_columns**2 <= GRAM_BYTES and exact_gram < n_signals * crossing
-    return with_gram(dictionary, exact=exact, n_jobs=n_jobs), by_gram - exact * crossing
+    return with_gram(with_rough(dictionary, masked=False), exact=exact, n_jobs=n_jobs), by_gram - exact * crossing
 
 
 def _pursue_signals(
@@ -150,7 +178,7 @@ def _pursue_signals(
         settings.positive,
         exact_share(settings.precision),
     )
-    row_bytes = 12 * n_channels * (len(dictionary.norms) + length)
+    row_bytes = 12 * n_channels * (len(dictionary.norms) // (GROUP if len(dictionary.rounded) else 1) + length)
     if not len(dictionary.rough_gram):
         row_bytes += 8 * (n_planes * capacity) ** 2
     n_rows = max(min(n_signals, 128, _BATCH_BYTES // row_bytes), 1)
@@ -166,16 +194,7 @@ def _pursue_signals(
     if settings.keep_path:
         paths = Paths(np.count_nonzero(answers.sizes[:, 1:], axis=1), _pack(answers, 1, n_entries))
         paths = paths._replace(codes=paths.codes._replace(sizes=paths.codes.sizes[paths.codes.sizes > 0]))
-    outcome = Outcome(_pack(answers, 0, 1), paths, answers.residual_norm, answers.stop)
-
-    again = np.flatnonzero(answers.stop == Stop.OUT_OF_ROOM)
-    if len(again) == 0 or cancelled[0]:
-        return outcome
-    rest = Signals(*(field[again] if len(field) else field for field in signals))
-    larger = min(4 * capacity, settings.most_atoms(length))
-    order = np.arange(n_signals)
-    order[again] = n_signals + np.arange(len(again))
-    return Outcome.join([outcome, _pursue_signals(dictionary, rest, settings, larger, cancelled)]).take(order)
+    return Outcome(_pack(answers, 0, 1), paths, answers.residual_norm, answers.stop)
 
 
 def _pack(answers: Answers, first: int, last: int) -> Codes:

@@ -20,10 +20,8 @@ from sparsuit.pursuit.least_squares import (
     weighted_energy,
 )
 from sparsuit.pursuit.result import Stop
-from sparsuit.pursuit.screen import BARRED, Screen, fresh_slack, next_rival, nominate, refresh
+from sparsuit.pursuit.screen import BARRED, Screen, beats, fresh_slack, next_rival, nominate, refresh
 
-# Scores this close are a tie, which goes to the first atom.
-_TIE = 1e-13
 # Correlations below this share of the fit's size are rounding.
 _NOISE = 4e-15
 
@@ -36,6 +34,7 @@ PROGRESS = np.dtype(
         ("n_observed", np.int64),
         ("n_atoms", np.int64),
         ("pending", np.int64),  # the next column of an atom that is partly in, or -1
+        ("nominee", np.int64),  # the best atom, where peaks have found it; else -1
         ("moved", np.int64),  # how many columns the last change involved
         ("room_change", np.float64),  # the sign of that change's effect on the screen's room
         ("fewest_bits", np.float64),
@@ -81,6 +80,9 @@ def advance(dictionary: Dictionary, rules: Rules, pursuit: Pursuit, answers: Ans
         _drop_first_to_vanish(rules, pursuit)
     else:
         atom = _choose(dictionary, rules, pursuit)
+        if atom < 0 and len(dictionary.rounded):  # only a whole screen can tell that no atom is left
+            answers.stop[progress.signal] = Stop.UNSOUND
+            return False
         if atom < 0:
             return _finish(dictionary, rules, pursuit, answers, Stop.LEAST_SQUARES)
         if rules.positive:
@@ -131,12 +133,17 @@ def _choose(dictionary: Dictionary, rules: Rules, pursuit: Pursuit) -> int:
     length, size = len(fit.vector), fit.state.size
     recheck_cost = size * size + length * (1 if len(dictionary.gram) else size + 1) + 400
     best, best_score, atom, rival, runner_up = -1, 0.0, -1, -1, 0.0
+    if len(dictionary.rounded):
+        atom = pursuit.progress.nominee
+        if atom < 0:
+            return -1
+        screen.room[atom] = 1.0
     while True:
         if atom < 0:
             atom, runner_up = nominate(screen, rules.positive)
             screen.bounds[atom] = 0  # it is not its own rival
         score = _score(dictionary, rules, pursuit, atom)
-        if score > best_score * (1 + _TIE) or (atom < best and score >= best_score * (1 - _TIE)):
+        if beats(score, atom, best_score, best):
             best, best_score = atom, score
         if runner_up > best_score * margin:
             # Sharpen the screen once its bluntness has cost as much as that would.

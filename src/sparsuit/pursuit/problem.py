@@ -141,7 +141,7 @@ class Problem:
         if self.encoding.has_complex_atoms or self.encoding.is_stacked:
             self.check_matrices()  # while their entries are still in their places
         planes = self.encoding.planes(list(map(in_memory, self.matrices)))
-        return make_dictionary(planes, masked=self.observed is not None)
+        return make_dictionary(planes)
 
     def residual_norms(self, coef: Array) -> Array:
         """Of each signal, for dense coefficients with one signal a row."""

@@ -25,7 +25,7 @@ class Stop(enum.IntEnum):
     BUDGET = 5
     PENALTY = 6
     OUT_OF_ROOM = 7  # never returned: the signal is run again with more
-    UNSOUND = 8  # never returned: a device leaves the signal to the compiled kernels
+    UNSOUND = 8  # never returned: a quick form gave up, and the signal is run again by a careful one
 
 
 _STOP_NAMES = np.array([stop.name.lower() for stop in Stop], dtype=object)

@@ -19,6 +19,7 @@ from sparsuit.pursuit.least_squares import Fit, write_residual
 BARRED = np.inf
 SLACK = np.dtype([("correlation", np.float64), ("room", np.float64), ("waste", np.int64)])
 _LEAST_ROOM = 1e-30
+_TIE = 1e-13
 
 
 class Screen(NamedTuple):
@@ -29,6 +30,12 @@ class Screen(NamedTuple):
     bounds: Array  # scratch: the most that each atom can score
     vectors: Array  # scratch: (n_channels, n_measurements)
     slack: Record  # the most by which `correlation` and `room` are wrong, and the work lost to that
+
+
+@inline
+def beats(score: float, atom: int, best_score: float, best: int) -> bool:
+    """Close scores are a tie, which goes to the first atom."""
+    return score > best_score * (1 + _TIE) or (atom < best and score >= best_score * (1 - _TIE))
 
 
 @inline
@@ -105,6 +112,6 @@ def refresh(dictionary: Dictionary, fit: Fit, screen: Screen) -> None:
     """Start again from the residual, which has shrunk to the size of the errors gathered so far."""
     for channel in range(len(fit.signal)):
         write_residual(dictionary, fit, channel)
-        convert(screen.vectors[channel], fit.vector)
+        convert(screen.vectors[channel], fit.vector, 1.0)
     multiply(dictionary.rough, screen.vectors, screen.correlation)
     screen.slack.correlation, screen.slack.waste = fresh_slack(dictionary, fit), 0

@@ -44,6 +44,7 @@ def trace(atoms: Atoms, batch: Batch, settings: Settings, n_steps: int, floors: 
             WIDTH=width,
             SLOTS=slots,
             num_warps=min(max(width // (256 if settings.ols else 512), slots * slots // 512, 1), 16),
+            maxnreg=128,  # more pursuits then share a multiprocessor, and hide each other's loads
         )
     found = chosen, coef, energies, spreads
     return Trace._make(found if torch.is_tensor(floors) else map(atoms.device.xp.from_dlpack, found))

@@ -1,0 +1,86 @@
+"""Inner products in 16-bit integers, two terms an instruction: twice the rate of float32.
+
+Each lane holds one vector, and sums its products with one row. Nothing but the largest is kept.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, config
+from numba.extending import intrinsic
+
+from sparsuit._runtime.lanes import WIDTH
+
+# Sums in flight: enough to hide their latency, and few enough for the registers.
+ROWS_AT_ONCE = 6
+_SETS = 2 if "+avx512bw" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 1
+VECTORS_AT_ONCE = _SETS * WIDTH
+
+_INT = ir.IntType(32)
+_SUMS, _HALVES = ir.VectorType(_INT, WIDTH), ir.VectorType(ir.IntType(16), 2 * WIDTH)
+
+
+@intrinsic
+def write_peaks(_: Any, vectors: Any, rows: Any, out: Any) -> Any:
+    """`out[v] = abs(rows @ vector v).max()`, as float32, for `VECTORS_AT_ONCE` vectors.
+
+    `vectors[j, v]` holds entries 2j and 2j + 1 of vector v. `rows` come in multiples of `ROWS_AT_ONCE`.
+    No sum may pass 2^31.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lanes, table, peaks = (
+            cgutils.create_struct_proxy(kind)(context, builder, value)
+            for kind, value in zip(signature.args, values, strict=True)
+        )
+        n_pairs, (n_rows, row_length) = (
+            builder.extract_value(lanes.shape, 0),
+            cgutils.unpack_tuple(builder, table.shape),
+        )
+        index, zeros = n_pairs.type, ir.Constant(_SUMS, None)
+        largest = [cgutils.alloca_once_value(builder, zeros) for _ in range(_SETS)]
+
+        def read(data: Any, kind: Any, at: Any) -> Any:
+            return builder.load(builder.gep(builder.bitcast(data, kind.as_pointer()), [at]), align=2)
+
+        with cgutils.for_range_slice(builder, index(0), n_rows, index(ROWS_AT_ONCE)) as (first, _):
+            sums = [[cgutils.alloca_once_value(builder, zeros) for _ in largest] for _ in range(ROWS_AT_ONCE)]
+            starts = [builder.mul(builder.add(first, index(row)), row_length) for row in range(ROWS_AT_ONCE)]
+            with cgutils.for_range(builder, n_pairs) as loop:
+                at = builder.mul(loop.index, index(_SETS))
+                sets = [read(lanes.data, _HALVES, builder.add(at, index(each))) for each in range(_SETS)]
+                for start, row_sums in zip(starts, sums, strict=True):
+                    pair = _repeated(builder, read(builder.gep(table.data, [start]), _INT, loop.index))
+                    for each, total in zip(sets, row_sums, strict=True):
+                        builder.store(builder.add(builder.load(total), _pair_products(builder, each, pair)), total)
+            for row_sums in sums:
+                for total, peak in zip(row_sums, largest, strict=True):
+                    size = _larger(builder, builder.load(total), builder.neg(builder.load(total)))
+                    builder.store(_larger(builder, builder.load(peak), size), peak)
+
+        floats = ir.VectorType(ir.FloatType(), WIDTH)
+        for at, peak in enumerate(largest):
+            place = builder.gep(builder.bitcast(peaks.data, floats.as_pointer()), [index(at)])
+            builder.store(builder.sitofp(builder.load(peak), floats), place, align=4)
+
+    return types.void(vectors, rows, out), generate
+
+
+def _repeated(builder: Any, pair: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_SUMS, None), pair, _INT(0))
+    return builder.bitcast(builder.shuffle_vector(first, first, ir.Constant(_SUMS, None)), _HALVES)
+
+
+def _pair_products(builder: Any, left: Any, right: Any) -> Any:
+    """In the form that LLVM turns into one instruction, where the CPU has it."""
+    wide = ir.VectorType(_INT, 2 * WIDTH)
+    products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+    even, odd = (ir.Constant(_SUMS, list(range(at, 2 * WIDTH, 2))) for at in (0, 1))
+    return builder.add(
+        builder.shuffle_vector(products, products, even), builder.shuffle_vector(products, products, odd)
+    )
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_signed(">", left, right), left, right)
