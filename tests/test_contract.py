@@ -111,7 +111,7 @@ def test_threads_and_block_size_change_nothing(solve, problem, monkeypatch):
     A, y = problem[0], np.tile(problem[1], 4) * np.arange(1, 13)
     expected = solve(A, y, n_jobs=1).coef
     monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1)
-    monkeypatch.setattr(blocks, "_INLINE_SECONDS", 0)
+    monkeypatch.setattr(blocks, "INLINE_SECONDS", 0)
     assert_array_equal(solve(A, y, n_jobs=3).coef, expected)
 
 

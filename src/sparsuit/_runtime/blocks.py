@@ -21,8 +21,8 @@ Result = TypeVar("Result")
 
 _BLOCK_SECONDS, _REMOTE_SECONDS = 0.05, 1.0
 _BLOCK_BYTES = 16 << 20
-# Below this, starting threads costs more than they save.
-_INLINE_SECONDS = 5e-4
+#: Below this, starting threads costs more than they save.
+INLINE_SECONDS = 5e-4
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -44,7 +44,7 @@ def block_size(
     To read any of a Dask array's `chunk` items costs as much as to read them all, so blocks follow them.
     """
     by_time = (_REMOTE_SECONDS if is_remote or chunk > 1 else _BLOCK_SECONDS) / seconds_each
-    to_share = max(n_items / 16, _INLINE_SECONDS / seconds_each)
+    to_share = max(n_items / 16, INLINE_SECONDS / seconds_each)
     size = max(int(min(max(min(by_time, to_share), at_least), max(_BLOCK_BYTES / bytes_each, chunk))), 1)
     return size - size % chunk if size >= chunk else math.ceil(chunk / math.ceil(chunk / size))
 
@@ -80,7 +80,7 @@ def run_blocks(
         if client is not None:
             with contextlib.closing(results_from(client, work, map(read, blocks))) as finished:
                 return collect(finished)
-        if n_items * seconds_each <= _INLINE_SECONDS:
+        if n_items * seconds_each <= INLINE_SECONDS:
             return collect(map(run, blocks))
         # Even one block goes to a worker, since Python handles Ctrl-C only between kernels.
         with ThreadPoolExecutor(threads) as pool:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from sparsuit._runtime.blocks import thread_count
 from sparsuit._runtime.devices import Device
 
 
@@ -16,6 +17,8 @@ class Hardware(NamedTuple):
     @classmethod
     def of(cls, n_jobs: int | None, client: Any, device: Any, progress: bool, *, home: Device | None) -> "Hardware":
         """From the user's arguments. `home` is where the data is."""
+        if n_jobs is not None:
+            thread_count(n_jobs)  # refuses a bad one
         if client is None:
             return cls(n_jobs, None, _choose_device(device, home), progress)
         if not hasattr(client, "scatter"):

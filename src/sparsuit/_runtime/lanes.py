@@ -7,6 +7,7 @@ arrays that they read come from `padded_zeros`.
 `+`, `-`, `*` and `/` work between lanes, or with a scalar on the right.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -35,7 +36,7 @@ def padded_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
     """Zeros whose rows start on a cache line and are padded to whole lanes."""
     shape = (*shape[:-1], padded(shape[-1]))
     memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _BYTES)
+    return np.ndarray(shape, dtype, memory.data, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _BYTES)
 
 
 class Lanes(types.Type):

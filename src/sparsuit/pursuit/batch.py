@@ -7,77 +7,19 @@ step, but has no screen: it searches afresh for each residual's best atom.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from sparsuit._runtime.jit import inline, lanes_kernel, routine, view
-from sparsuit._runtime.lanes import padded_zeros
 from sparsuit._runtime.reference import by_reference
 from sparsuit._runtime.rows import add_row, combine, convert, dot, fill, multiply, set_scaled
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.dictionary import GRAM_UNIT, ROUNDING, Dictionary, safe_norm
-from sparsuit.pursuit.greedy import PROGRESS, Answers, Pursuit, Rules, advance, carry_on
-from sparsuit.pursuit.least_squares import Fit, fit_at, make_fits, reset, write_combination, write_residual
-from sparsuit.pursuit.peaks import Peaks, find_best, make_peaks
-from sparsuit.pursuit.screen import BARRED, SLACK, Screen, follow, fresh_slack
-
-
-class Signals(NamedTuple):
-    values: Array  # (n_signals, n_channels, n_measurements); empty if the signals are atoms
-    observed: Array  # (n_signals, n_measurements), or no columns
-    max_residual: Array
-    atoms: Array  # for self-expression, the atom that each signal is; else empty
-
-
-class Workspace(NamedTuple):
-    """Memory for one batch. A *row* holds a signal, and a *slot* the state of a pursuit."""
-
-    fits: Fit
-    scales: Array
-    vectors: Array  # float32 operands of the next product
-    correlations: Array
-    products: Array
-    rooms: Array
-    full_room: Array  # a column's room before any step
-    bounds: Array
-    weights: Array  # a direction's weights in float32
-    scratch: Array
-    slacks: Array
-    feasible: Array
-    progress: Array
-    waiting: Array  # the rows that wait for the next product
-    peaks: Peaks
-
-
-def make_workspace(
-    dictionary: Dictionary, signals: Signals, n_rows: int, capacity: int, *, precision: float, ridge: float
-) -> Workspace:
-    """Memory for batches of `n_rows` signals, whose fits hold up to `capacity` columns."""
-    _, n_channels, length = signals.values.shape
-    n_columns = len(dictionary.norms)
-    n_slots = 1 if len(dictionary.rough_gram) else n_rows
-    n_screens = 1 if len(dictionary.rounded) else n_rows
-    signal = padded_zeros((n_rows, n_channels, length))
-    mask = padded_zeros((n_rows, signals.observed.shape[1]))
-    products, rooms = padded_zeros((2, min(n_slots, n_screens), n_columns), np.float32)
-    return Workspace(
-        make_fits(n_slots, signal, mask, capacity, precision=precision, ridge=ridge),
-        np.empty(n_rows),
-        padded_zeros((n_rows * n_channels, length), np.float32),
-        padded_zeros((n_screens * n_channels, n_columns), np.float32),
-        products,
-        rooms,
-        np.where(dictionary.norms > 0, np.float32(1 + ridge), np.float32(BARRED)),
-        padded_zeros((dictionary.stride,), np.float32),
-        np.zeros(capacity, np.float32),
-        padded_zeros((n_channels, length), np.float32),
-        np.zeros(n_slots, SLACK),
-        padded_zeros((n_slots, capacity)),
-        np.zeros(n_slots, PROGRESS),
-        np.zeros(n_rows, np.int64),
-        make_peaks(dictionary, n_rows * bool(len(dictionary.rounded)), length),
-    )
+from sparsuit.pursuit.greedy import Answers, Pursuit, Rules, advance, carry_on
+from sparsuit.pursuit.least_squares import fit_at, reset, write_combination, write_residual
+from sparsuit.pursuit.peaks import find_best
+from sparsuit.pursuit.screen import BARRED, Screen, follow, fresh_slack
+from sparsuit.pursuit.workspace import Signals, Workspace
 
 
 @lanes_kernel
@@ -88,6 +30,8 @@ def pursue_block(
     dictionary, rules, signals = by_reference(dictionary), by_reference(rules), by_reference(signals)
     work, answers = by_reference(work), by_reference(answers)
     has_gram, has_peaks = len(dictionary.rough_gram) > 0, len(dictionary.rounded) > 0
+    for column in range(len(work.full_room)):
+        work.full_room[column] = 1 + work.fits.state[0].ridge if dictionary.norms[column] > 0 else BARRED
     for first in range(0, len(answers.stop), len(work.waiting)):
         n_waiting = min(len(work.waiting), len(answers.stop) - first)
         if cancelled[0] or not _load(dictionary, signals, work, first, n_waiting):

@@ -24,7 +24,8 @@ FULL_SCALE = 32767
 GRAM_UNIT = 1 / FULL_SCALE
 #: Rounded atoms come in groups of this many.
 GROUP = 4 * ROWS_AT_ONCE
-_GRAM_TILE = 512
+_GRAM_TILE, _STRIP = 512, 8
+_COMPILED = tuple(map(np.dtype, "dfh"))
 _NO_GRAM = np.zeros((0, 0))
 _NO_ROUGH = np.zeros((0, 0), np.float32)
 _NO_INTEGERS = np.zeros((0, 0), np.int16)
@@ -167,10 +168,25 @@ def _set_symmetric(matrix: Array, rows: slice, others: slice, tile: Array) -> No
 
 
 def _transpose(source: Array, out: Array) -> None:
-    """`out[:] = source.T`, in strips that stay in cache."""
-    strip = 64 if source.size > 1 << 16 and abs(source.strides[0]) > abs(source.strides[1]) else len(source)
-    for at in range(0, len(source), strip):
-        out[:, at : at + strip] = source[at : at + strip].T
+    """`out[:] = source.T`. NumPy takes three times as long, when that changes the order in memory."""
+    if source.flags.c_contiguous and source.flags.aligned and source.dtype in _COMPILED:
+        source = source.view()
+        source.flags.writeable = False  # so that read-only input needs no kernel of its own
+        _transpose_strips(source, out)
+    else:
+        out[:] = source.T
+
+
+@kernel
+def _transpose_strips(source: Array, out: Array) -> None:
+    n_rows, n_columns = source.shape
+    for top in range(0, n_rows - n_rows % _STRIP, _STRIP):
+        for column in range(n_columns):
+            for row in range(_STRIP):
+                out[np.uint64(column), np.uint64(top + row)] = source[np.uint64(top + row), np.uint64(column)]
+    for row in range(n_rows - n_rows % _STRIP, n_rows):
+        for column in range(n_columns):
+            out[column, row] = source[row, column]
 
 
 @inline

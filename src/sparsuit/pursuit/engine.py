@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from sparsuit._runtime.blocks import block_size, run_blocks
+from sparsuit._runtime.blocks import INLINE_SECONDS, block_size, run_blocks
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.jit import kernel
 from sparsuit._runtime.rows import SparseRows
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.batch import Signals, make_workspace, pursue_block
-from sparsuit.pursuit.dictionary import GRAM_BYTES, GROUP, Dictionary, realigned, with_gram, with_rough, with_rounded
+from sparsuit.pursuit.batch import pursue_block
+from sparsuit.pursuit.dictionary import GRAM_BYTES, Dictionary, realigned, with_gram, with_rough, with_rounded
 from sparsuit.pursuit.greedy import Answers, Rules
 from sparsuit.pursuit.result import Codes, Outcome, Paths, Stop
+from sparsuit.pursuit.workspace import Signals, workspace_for
 
 # Rough seconds for one multiply-add. Only their ratios and order of magnitude matter.
 _IN_INTEGERS, _IN_BLAS, _FROM_CACHE, _SCATTERED = 6e-12, 1.5e-11, 6e-11, 1e-9
 # A pursuit of unknown length first gets room for this many atoms, then four times more, and so on.
 _FIRST_CAPACITY = 64
-_BATCH_BYTES = 32 << 20
 
 
 class NotFiniteError(ValueError):
@@ -102,8 +102,9 @@ def pursue(
     capacity = min(most, _FIRST_CAPACITY if is_open_ended else 16 * _FIRST_CAPACITY)
     n_steps = min(most, max(length // 8, 4)) if is_open_ended else most
     dictionary, seconds = _choose_form(dictionary, sample, settings, n_signals, n_steps, n_jobs)
-    if n_signals == 0:
-        return _pursue_signals(dictionary, sample, settings, capacity, np.zeros(1, np.bool_))
+    job = _Job(dictionary, settings, capacity, decode)
+    if n_signals == 0 or (n_signals == 1 and seconds < INLINE_SECONDS):
+        return job.pursue(dictionary, sample, capacity, np.zeros(1, np.bool_))
 
     entries = capacity + 1 if settings.keep_path else 1
     memory = 8 * n_channels * (len(sample.values) * length + 2 * entries * capacity)
@@ -115,7 +116,6 @@ def pursue(
         is_remote=client is not None,
         chunk=chunk,
     )
-    job = _Job(dictionary, settings, capacity, decode)
     running = {"n_jobs": n_jobs, "progress": progress, "client": client}
     return run_blocks(job, n_signals, size, seconds_each=seconds, read=read, gather=Outcome.join, **running)
 
@@ -178,13 +178,7 @@ def _pursue_signals(
         settings.positive,
         exact_share(settings.precision),
     )
-    row_bytes = 12 * n_channels * (len(dictionary.norms) // (GROUP if len(dictionary.rounded) else 1) + length)
-    if not len(dictionary.rough_gram):
-        row_bytes += 8 * (n_planes * capacity) ** 2
-    n_rows = max(min(n_signals, 128, _BATCH_BYTES // row_bytes), 1)
-    work = make_workspace(
-        dictionary, signals, n_rows, n_planes * capacity, precision=settings.precision, ridge=settings.ridge
-    )
+    work = workspace_for(dictionary, signals, n_planes * capacity, settings.precision, settings.ridge)
     values = signals.values.view()
     values.flags.writeable = False  # so that read-only input needs no kernel of its own
     if not pursue_block(dictionary, rules, signals._replace(values=values), work, answers, cancelled):

@@ -11,7 +11,6 @@ from sparsuit._runtime.devices import Device
 from sparsuit._runtime.distributed import chunk_length
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.batch import Signals
 from sparsuit.pursuit.device.batch import Atoms, can_hold
 from sparsuit.pursuit.device.driver import Job, pursue_on_device
 from sparsuit.pursuit.device.result import DeviceFit, Piece, gather
@@ -19,6 +18,7 @@ from sparsuit.pursuit.encoding import Encoding
 from sparsuit.pursuit.engine import NotFiniteError, Settings, pursue
 from sparsuit.pursuit.problem import Problem
 from sparsuit.pursuit.result import Outcome, SparseFit
+from sparsuit.pursuit.workspace import Signals
 
 _NO_ATOMS = np.zeros(0, np.int64)
 
@@ -183,7 +183,9 @@ def _with_operator(problem: Problem, settings: Settings, limits: Array, hardware
 
 
 def _residual_limits(max_residual: Any, n_tasks: int) -> Array:
-    limits = as_numbers("max_residual", 0.0 if max_residual is None else max_residual, ndims=(0, 1))
+    if max_residual is None:
+        return np.zeros(1) if n_tasks == 1 else np.broadcast_to(0.0, (n_tasks,))
+    limits = as_numbers("max_residual", max_residual, ndims=(0, 1))
     if limits.shape not in ((), (n_tasks,)):
         raise ValueError(f"max_residual must be one number or {n_tasks}, but its shape is {limits.shape}")
     if limits.dtype.kind == "c" or not (limits >= 0).all():

@@ -9,13 +9,13 @@ from sparsuit._runtime.checks import as_points, check_amount, check_choice, chec
 from sparsuit._runtime.devices import home_of
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.pursuit.batch import Signals
 from sparsuit.pursuit.device.batch import Atoms, can_hold
 from sparsuit.pursuit.device.driver import Job, pursue_on_device
 from sparsuit.pursuit.device.result import Piece, gather
 from sparsuit.pursuit.dictionary import make_dictionary
 from sparsuit.pursuit.engine import Settings, pursue
 from sparsuit.pursuit.result import Outcome
+from sparsuit.pursuit.workspace import Signals
 
 
 def self_express(
