@@ -8,6 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
+from pywt import data as pictures
 
 
 def arguments(description, sections):
@@ -54,6 +56,10 @@ def foregrounds(folder):
     video = np.load(folder / "video.npz")
     frames = video["X"].reshape(-1, *video["image_shape"]).astype(float)
     return (frames - video["background"]) * (video["groundtruth"] == 255)[..., None]
+
+
+def photograph(name, side):
+    return np.asarray(Image.fromarray(getattr(pictures, name)()).resize((side, side), Image.BOX), float)
 
 
 def timed(call):

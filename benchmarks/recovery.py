@@ -1,22 +1,17 @@
 """`recover`, `struct_omp` and the imaging functions, told nothing, beside peers tuned on the truth."""
 
 import bisect
-import resource
 import subprocess
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import abess
 import convex_peers as peers
 import numpy as np
-import pywt.data
-from common import foregrounds, header, race, row, run_sections, timed
-from numpy.lib.stride_tricks import sliding_window_view
+from common import foregrounds, header, photograph, row, run_sections, timed
+from jobs.imaging import patch_pipeline
 from PIL import Image, ImageDraw, ImageFont
 from scipy import sparse
-from spams_peer import spams_timer
 from threadpoolctl import threadpool_limits
 
 import sparsuit
@@ -28,10 +23,6 @@ LINE = sparsuit.Line(512)
 
 def psnr(truth, estimate):
     return float(20 * np.log10(255 / np.sqrt(np.mean((truth - estimate) ** 2))))
-
-
-def photograph(name, side):
-    return np.asarray(Image.fromarray(getattr(pywt.data, name)()).resize((side, side), Image.BOX), float)
 
 
 def line_trials(m, noise, count, signal=None):
@@ -166,14 +157,6 @@ def thin(given):
         )
 
 
-def _time_and_memory(side):
-    image = photograph("camera", side)
-    A = imaging.random_sampling(image.shape, image.size // 4)
-    return race(lambda: imaging.reconstruct(A, A @ image.ravel(), image.shape), rounds=2)[0], resource.getrusage(
-        0
-    ).ru_maxrss / 2**20
-
-
 def photographs(given):
     header("Random sampling, sym4", "reconstruct, dB", "Basis pursuit, dB", "Share of its time")
     results = []
@@ -196,11 +179,6 @@ def photographs(given):
         results.append((psnr(image, ours), psnr(truth, theirs), seconds / their_seconds))
         row(f"{name}, {side} x {side}, {share:.0%}", *results[-1])
     row("Mean", *np.mean(results, axis=0))
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        (small, _), (large, gigabytes) = fresh.map(_time_and_memory, [256, 1024])
-    print(
-        f"\n256 x 256 takes {small:.2g} s. 1024 x 1024 takes {large / small:.0f} times as long, in {gigabytes:.2f} GB."
-    )
 
 
 def fourier(given):
@@ -237,61 +215,15 @@ def ecg(given):
 
 
 def patches(given):
-    """The usual pipeline on SPAMS: code every patch, less its mean, and average."""
-    image, dictionary, rng = photograph("camera", 512), datasets.overcomplete_dct(), np.random.default_rng(0)
-
-    def average(estimates):
-        sums = np.zeros((2, 512, 512))
-        for values, (i, j) in zip(estimates.reshape(64, 505, 505), np.ndindex(8, 8), strict=True):
-            sums[0, i : i + 505, j : j + 505] += values
-            sums[1, i : i + 505, j : j + 505] += 1
-        return sums[0] / sums[1]
-
-    def as_columns(array):
-        return sliding_window_view(array, (8, 8)).reshape(-1, 64).T
-
-    def compare(name, ours, given_image, known, function, **options):
-        def centre():
-            columns, masks = as_columns(given_image), as_columns(known)
-            means = (columns * masks).sum(axis=0) / masks.sum(axis=0)
-            return (columns - means) * masks, masks, means
-
-        (columns, masks, means), before = timed(centre)
-        results = []
-
-        def finish(codes):
-            results.append(timed(lambda: np.where(known & ~known.all(), image, average(dictionary @ codes + means))))
-            return codes.nnz > 0
-
-        timer = spams_timer(
-            function, columns, dictionary, *([] if known.all() else [masks]), is_right=finish, **options
-        )
-        theirs = before + min(timer(), timer()) + min(seconds for _, seconds in results)
-        row(
-            name, psnr(image, ours()), max(psnr(image, found) for found, _ in results), theirs / race(ours, rounds=3)[0]
-        )
-
-    header("512 x 512, one thread", "sparsuit, dB", "SPAMS, dB", "x its speed")
+    image, rng = photograph("camera", 512), np.random.default_rng(0)
+    header("512 x 512, dB", "sparsuit", "The same pipeline on SPAMS")
     for noise in (10, 25):
-        noisy, everything = image + noise * rng.standard_normal(image.shape), np.ones(image.shape, bool)
-        compare(
-            f"denoise, noise {noise}",
-            lambda x=noisy: imaging.denoise(x, n_jobs=1),
-            noisy,
-            everything,
-            "omp",
-            eps=64 * (1.15 * noise) ** 2,
-        )
+        noisy = image + noise * rng.standard_normal(image.shape)
+        theirs = patch_pipeline(noisy, np.ones(image.shape, bool), "omp", eps=64 * (1.15 * noise) ** 2)
+        row(f"`denoise`, noise {noise}", psnr(image, imaging.denoise(noisy)), psnr(image, theirs()[0]))
     known = rng.random(image.shape) < 0.5
-    compare(
-        "inpaint, half missing",
-        lambda: imaging.inpaint(image, observed=known, n_jobs=1),
-        image,
-        known,
-        "ompMask",
-        L=12,
-        eps=64 * 5.1**2,
-    )
+    theirs = patch_pipeline(image, known, "ompMask", L=12, eps=64 * 5.1**2)
+    row("`inpaint`, half missing", psnr(image, imaging.inpaint(image, observed=known)), psnr(image, theirs()[0]))
 
 
 def safety(given):

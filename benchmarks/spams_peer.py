@@ -25,14 +25,17 @@ def _call(name, arguments, options, threads):
     import spams
 
     with threadpool_limits(threads):
-        start = time.perf_counter()
-        result = getattr(spams, name)(*arguments, **options, numThreads=threads)
-        return result, time.perf_counter() - start
+        seconds = []
+        while sum(seconds) < 1e-3:  # the first call after a pause is cold
+            start = time.perf_counter()
+            result = getattr(spams, name)(*arguments, **options, numThreads=threads)
+            seconds.append(time.perf_counter() - start)
+        return result, min(seconds)
 
 
-def spams_timer(name, *arguments, is_right, threads=1, **options):
-    """A function that runs SPAMS once and returns the seconds that it took."""
-    arguments = [np.asfortranarray(each) if each.ndim == 2 else each for each in arguments]
+def spams_runner(name, *arguments, is_right, threads=1, **options):
+    """A function that runs SPAMS once and returns its result and the seconds that it took."""
+    arguments = [np.asfortranarray(each) if getattr(each, "ndim", 0) == 2 else each for each in arguments]
 
     def run(core):
         return _worker(core).submit(_call, name, arguments, options, threads).result()
@@ -41,4 +44,4 @@ def spams_timer(name, *arguments, is_right, threads=1, **options):
     trials = {core: run(core) for core in (CORES if has_avx512 else CORES[1:])}
     right = {core: seconds for core, (result, seconds) in trials.items() if is_right(result)}
     assert right, f"spams.{name} disagrees under every setting"
-    return lambda: run(min(right, key=right.get))[1]
+    return lambda: run(min(right, key=right.get))

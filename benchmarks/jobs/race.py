@@ -13,8 +13,10 @@ from threadpoolctl import threadpool_limits
 HEADER = "| Job | sparsuit | Peak memory | Peer's time over ours | Floor |\n| --- | --- | --- | --- | --- |"
 #: How a peer's answer stands to ours.
 AS_GOOD, PEER_WORSE, OURS_WRONG = "", " †", " **disagrees**"
-# Rounds go on for this long. A call that takes longer is not repeated.
-_SECONDS, _MOST_ROUNDS = 4.0, 1000
+# Rounds go on for this long, and in each a short call is repeated for the second time, so that it is warm.
+_SECONDS, _TURN_SECONDS = 1.5, 0.02
+# Up to this long, our first call may have been compiling.
+_COMPILING_SECONDS = 25.0
 
 
 class Peer(NamedTuple):
@@ -71,14 +73,13 @@ def measure(name, prepare):
         answers, best = map(list, zip(*(run() for run in runs), strict=True))
         verdicts = [each.judge(answers[0], answer) for each, answer in zip(job.peers, answers[1:], strict=True)]
         del answers
+        best[0] = min(best[0], runs[0]()[1]) if best[0] < _COMPILING_SECONDS else best[0]
         start = time.perf_counter()
-        for turn in range(_MOST_ROUNDS):
+        while time.perf_counter() - start < _SECONDS and min(best) < _SECONDS:
             for at, run in enumerate(runs):
-                if best[at] < _SECONDS or turn == 0:  # the first call may have compiled
-                    best[at] = min(best[at], run()[1])
-            if turn and time.perf_counter() - start > _SECONDS:
-                break
-        peak = (job.memory or _traced_peak)(job.ours)
+                repeats = 0 if best[at] > _SECONDS else min(1 + int(_TURN_SECONDS / best[at]), 20)
+                best[at] = min([best[at], *(run()[1] for _ in range(repeats))])
+        peak = (job.memory or traced_peak)(job.ours)
 
     ratios = [seconds / each.share / best[0] for each, seconds in zip(job.peers, best[1:], strict=True)]
     standings = sorted(zip(ratios, verdicts, job.peers, strict=True), key=lambda each: each[0])
@@ -89,7 +90,7 @@ def measure(name, prepare):
     return Row(line, OURS_WRONG not in verdicts)
 
 
-def _traced_peak(call):
+def traced_peak(call):
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,0 +1,67 @@
+"""`struct_omp` and `recover`, told only the structure. The peers are told the noise or the number of nonzeros."""
+
+import math
+from functools import partial
+
+import convex_peers
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import orthogonal_mp
+
+import sparsuit
+from jobs.race import Job, by_loss, peer
+from sparsuit.datasets import structured_signal
+from sparsuit.imaging import random_sampling
+from sparsuit.metrics import relative_error
+
+_MATRIX_FEATURES = 10_000
+
+
+def square(p):
+    return (math.isqrt(p),) * 2
+
+
+def network(p):
+    """A ring, with a shortcut from each node."""
+    ends = np.tile(np.arange(p), 2), np.append(np.arange(1, p + 1) % p, np.random.default_rng(0).permutation(p))
+    return sparsuit.Graph(sparse.coo_array((np.ones(2 * p), ends), (p, p)))
+
+
+STRUCTURES = {
+    "Unstructured": sparsuit.Unstructured,
+    "Groups": lambda p: sparsuit.Groups(np.arange(p) // 8),
+    "Blocks": lambda p: sparsuit.Blocks(np.arange(0, p - 4, 4)[:, None] + np.arange(8)),
+    "Line": sparsuit.Line,
+    "Grid": lambda p: sparsuit.Grid(square(p)),
+    "Graph": network,
+    "Tree": lambda p: sparsuit.Tree((np.arange(p) - 1) // 2),
+    "WaveletTree": lambda p: sparsuit.WaveletTree(square(p)),
+    "RandomField": lambda p: sparsuit.RandomField(sparsuit.Grid(square(p)), field=-1.0, coupling=0.5),
+}
+
+
+def problem(seed, name, p, n_nonzero):
+    """Eight measurements a nonzero, or more for many features, with 1% noise."""
+    structure, rng, n_blocks = STRUCTURES[name](p), np.random.default_rng(seed), n_nonzero // 8
+    draw = partial(structured_signal, structure, connected=name not in ("Groups", "Blocks"), random_state=seed)
+    x = draw(max(round(n_blocks * n_nonzero / np.count_nonzero(draw(n_blocks))), 1))
+    m = int(np.count_nonzero(x) * 2.5 * np.log(p / n_nonzero))
+    A = rng.standard_normal((p, m)).T if p <= _MATRIX_FEATURES else random_sampling(p, m, random_state=seed)
+    A = A / np.linalg.norm(A, axis=0) if p <= _MATRIX_FEATURES else A
+    return A, A @ x + 0.01 * np.std(A @ x) * rng.standard_normal(m), x, structure
+
+
+def solve(seed, solver, name, p, n_nonzero):
+    A, y, x, structure = problem(seed, name, p, n_nonzero)
+    judge = by_loss(partial(relative_error, x), ratio=1.3)
+    peers = [peer("SPGL1", partial(convex_peers.basis_pursuit, A, y, np.linalg.norm(y - A @ x)), judge)]
+    if p <= _MATRIX_FEATURES:
+        peers.append(peer("scikit-learn", partial(orthogonal_mp, A, y, n_nonzero_coefs=np.count_nonzero(x)), judge))
+    return Job(lambda: solver(A, y, structure, n_jobs=1).coef, peers)
+
+
+def jobs(seed):
+    for p, n_nonzero in (576, 32), (6400, 96), (1_048_576, 2000):
+        for name in STRUCTURES:
+            for solver in sparsuit.struct_omp, sparsuit.recover:
+                yield f"`{solver.__name__}`, `{name}`, {p:,} features", partial(solve, seed, solver, name, p, n_nonzero)
