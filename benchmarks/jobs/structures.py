@@ -35,7 +35,7 @@ STRUCTURES = {
     "Grid": lambda p: sparsuit.Grid(square(p)),
     "Graph": network,
     "Tree": lambda p: sparsuit.Tree((np.arange(p) - 1) // 2),
-    "WaveletTree": lambda p: sparsuit.WaveletTree(square(p)),
+    "WaveletTree": lambda p: sparsuit.WaveletTree(square(p), level=3),
     "RandomField": lambda p: sparsuit.RandomField(sparsuit.Grid(square(p)), field=-1.0, coupling=0.5),
 }
 

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 
 from sparsuit import SubspaceClustering
+from sparsuit.clustering import span
 from sparsuit.datasets import union_of_subspaces
 from sparsuit.metrics import clustering_accuracy, relative_error
 from sparsuit.pursuit import engine
@@ -153,3 +154,21 @@ def test_lines_are_counted(rng):
 def test_few_points_in_many_features_do_not_make_a_subspace_of_themselves(data_folder):
     data = np.load(data_folder / "yaleb.npz")
     assert SubspaceClustering(4).fit(data["X"][data["y"] < 4]).dimensions_.max() <= 33
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_few_points_in_many_dimensions_get_the_same_model_in_their_span(monkeypatch, offset):
+    X, truth = union_of_subspaces(3, [2, 3, 4], 1000, 30, noise=0.05, offset=offset)
+    holed = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)
+    found = SubspaceClustering(3).fit(X)
+    monkeypatch.setattr(span, "_FEATURES_EACH", np.inf)
+    expected = SubspaceClustering(3).fit(X)
+    assert clustering_accuracy(truth, found.labels_) == 1
+    assert_allclose(found.transform(X), expected.transform(X), atol=1e-8)
+    assert_allclose(found.complete(holed), expected.complete(holed), atol=1e-8)
+
+
+def test_only_obvious_clusters_skip_the_search():
+    obvious, doubtful = (union_of_subspaces(3, 3, 30, 60, noise=noise)[0] for noise in (0.02, 0.6))
+    assert len(SubspaceClustering(3).fit(obvious).affinity_) == 1
+    assert len(SubspaceClustering(3).fit(doubtful).affinity_) == 3

@@ -23,7 +23,7 @@ def principal_axes(
         points, centre = (points if centre is None else points - centre), None
         if n_features <= min(n_points, max(3 * rank, 1024)):
             parts = np.array_split(points, max(points.size >> 21, 1))
-            return _leading(functools.reduce(np.add, run_each(lambda part: part.T @ part, parts, n_jobs=n_jobs)), rank)
+            return leading(functools.reduce(np.add, run_each(lambda part: part.T @ part, parts, n_jobs=n_jobs)), rank)
     shift = np.zeros(n_features) if centre is None else centre
 
     def times(matrix: Matrix, axes: Array) -> Array:
@@ -40,7 +40,7 @@ def principal_axes(
     if n_points <= 3 * rank:
         gram, along = points @ points.T, points @ shift
         gram = (dense(gram)) - along - along[:, None] + shift @ shift
-        weights, energies = _leading(gram, rank)
+        weights, energies = leading(gram, rank)
         return times_transposed(points, weights / np.sqrt(energies)), energies
 
     # Iterate on the shorter side, where the vectors are cheaper to keep orthogonal.
@@ -51,11 +51,11 @@ def principal_axes(
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(back(rough, out(rough, basis)).astype(np.float64))[0]
     image = out(points, basis)
-    rotation, energies = _leading(image.T @ image, rank)
+    rotation, energies = leading(image.T @ image, rank)
     return (image @ (rotation / np.sqrt(energies)) if is_wide else basis @ rotation), energies
 
 
-def _leading(gram: Array, rank: int) -> tuple[Array, Array]:
+def leading(gram: Array, rank: int) -> tuple[Array, Array]:
     energies, vectors = np.linalg.eigh(gram)
     count = min(rank, int((energies > _ROUNDING * energies.max(initial=0)).sum()))
     return np.ascontiguousarray(vectors[:, ::-1][:, :count]), energies[::-1][:count]

@@ -13,7 +13,8 @@ from sparsuit.clustering.fit_subspaces import FittedUnion, fit_subspaces, outlie
 from sparsuit.clustering.graphs import Affinity
 from sparsuit.clustering.judge import AFFINE_MARGIN, Judge, judged_count
 from sparsuit.clustering.missing import fill_by_cluster, fill_together
-from sparsuit.clustering.spectral import renumber
+from sparsuit.clustering.span import Span
+from sparsuit.clustering.spectral import leakage, links_between, renumber
 from sparsuit.clustering.strays import find_strays
 from sparsuit.clustering.view import SPARE_POINTS, View
 
@@ -26,6 +27,9 @@ _BENEFIT_OF_DOUBT = 0.9
 _FEW_STRAYS = 0.02
 _FILL_ROUNDS = 2
 _SAMPLE_ENTRIES = 1 << 29
+_OBVIOUS_LINKS, _OBVIOUS_LEAKAGE = 8, 0.01
+
+_Labelled = tuple[Partition, Array, FittedUnion]
 
 
 class Clustering(NamedTuple):
@@ -60,15 +64,40 @@ def cluster(points: Matrix, n_clusters: int | None, options: Options) -> Cluster
 
 
 def _cluster_complete(points: Matrix, n_clusters: int | None, options: Options) -> Clustering:
-    """Choose a graph on a sample. If the sample's subspaces cannot stand for it, build it on more points."""
+    if span := Span.of(points):
+        found = _cluster_complete(span.coordinates, n_clusters, options)
+        return found._replace(fitted=found.fitted._replace(union=span.lift(found.fitted.union)))
     size = points.shape[0] if options.is_classic else judged_count(n_clusters or 1)
+    views = _views(points, size, n_clusters or MAX_CLUSTERS // 2, options)
     if n_clusters is None:
-        views = _views(points, size, MAX_CLUSTERS // 2, options)
         n_clusters = count_clusters(_without_strays(views, options) or views, options)
-    views = _views(points, size, n_clusters, options)
+        views = _views(points, size, n_clusters, options)
     if (n_distinct := max(map(len, views))) < n_clusters:
         raise ValueError(f"n_clusters is {n_clusters}, but X has only {n_distinct} distinct point(s)")
-    is_sampled = (views[0].owner < 0).any()
+    partition, labels, fitted = _if_obvious(points, views[0], n_clusters, options) or _search(
+        points, views, n_clusters, options
+    )
+    entries, kept = partition.graph.tocoo(), partition.view.kept
+    graph = sparse.csr_array((entries.data, (kept[entries.row], kept[entries.col])), (len(labels),) * 2)
+    return Clustering(labels, fitted, partition.affinities, graph)
+
+
+def _if_obvious(points: Matrix, view: View, n_clusters: int, options: Options) -> _Labelled | None:
+    """The plainest graph's cut, if it severs next to nothing and its subspaces leave no point in doubt."""
+    if options.affinity != "auto" or options.by_consensus or view.affine or len(view) < _OBVIOUS_LINKS * n_clusters:
+        return None
+    plainest = Affinity("whitened", options.n_nonzero or _OBVIOUS_LINKS)
+    partition = best_partition(
+        view, n_clusters, replace(options, affinity=(plainest,), refine=False), is_contested=False
+    )
+    if leakage(links_between(partition.graph, partition.labels)) > _OBVIOUS_LEAKAGE:
+        return None
+    labels, fitted = _label_all(points, partition, options)
+    return (partition, labels, fitted) if fitted.agreement >= _AGREEMENT and fitted.is_obvious else None
+
+
+def _search(points: Matrix, views: list[View], n_clusters: int, options: Options) -> _Labelled:
+    """Choose a graph on a sample. If the sample's subspaces cannot stand for it, build it on more points."""
     partition = _best_of(views, n_clusters, options)
     if (trimmed := _without_strays(views, options)) and max(map(len, trimmed)) >= n_clusters:
         # Outliers can take a cluster for themselves. But if they were a true one, another must now be cut in two.
@@ -78,16 +107,13 @@ def _cluster_complete(points: Matrix, n_clusters: int | None, options: Options) 
 
     labels, fitted = _label_all(points, partition, options)
     neighbor_graphs = [affinity for affinity in partition.ranking if affinity.kind == "whitened"]
-    if is_sampled and fitted.agreement < _AGREEMENT and neighbor_graphs:
+    if (views[0].owner < 0).any() and fitted.agreement < _AGREEMENT and neighbor_graphs:
         family = tuple(each for each in neighbor_graphs if each.whitening == neighbor_graphs[0].whitening)
         larger = replace(options, affinity=family, by_consensus=False)
         rival = _best_of(_views(points, GRAPH_POINTS, n_clusters, larger), n_clusters, larger)
         if _challenge(partition, labels, rival) is rival:
-            partition, (labels, fitted) = rival, _label_all(points, rival, options)
-
-    entries, kept = partition.graph.tocoo(), partition.view.kept
-    graph = sparse.csr_array((entries.data, (kept[entries.row], kept[entries.col])), (len(labels),) * 2)
-    return Clustering(labels, fitted, partition.affinities, graph)
+            return rival, *_label_all(points, rival, options)
+    return partition, labels, fitted
 
 
 def _best_of(views: list[View], n_clusters: int, options: Options) -> Partition:

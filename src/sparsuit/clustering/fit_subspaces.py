@@ -1,5 +1,6 @@
 """Fit a subspace to each cluster, choosing dimensions, and linear or affine, by what tells points apart."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from sparsuit._runtime.blocks import run_each
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.axes import principal_axes
+from sparsuit.clustering.spectral import indicator
 from sparsuit.clustering.subspaces import Subspace, Union, own_and_next, row_norms, silhouettes, spread
 from sparsuit.pursuit.dictionary import unit_rows
 
@@ -23,6 +25,8 @@ _EXACT, _TIGHT = 1e-6, 1e-3
 # A refit is needless when the points that it would drop are this few, beside the squared misfit.
 _SETTLED = 0.3
 _MAX_PASSES = 5
+_CENTRED = 0.1
+_OBVIOUS_DISTANCE, _OBVIOUS_RATIO, _OBVIOUS_SHARE = 0.2, 2.5, 0.95
 _OUTLIER_DEVIATIONS, _OUTLIER_RATIO = 3.5, 1.5
 
 
@@ -30,6 +34,7 @@ class FittedUnion(NamedTuple):
     union: Union
     agreement: float  # the share of left-out points that lie nearest their own subspace
     outlier_limit: float  # on relative distances
+    is_obvious: bool  # whether the subspaces lie far apart, and nearly all the points much nearer their own
 
 
 class _Spectrum(NamedTuple):
@@ -60,12 +65,15 @@ def fit_subspaces(
     origin = 0 * mean if sparse.issparse(points) else mean  # far from the origin, squares would cancel
 
     is_inlier, kinds = np.ones(len(order), bool), (False, True) if affine is None else (affine,)
-    centred = points - origin if origin.any() else points
-    scaled = [centred / radius if kind else unit_rows(points)[0] for kind in kinds]
+
+    @functools.cache
+    def scaled(kind: bool) -> Matrix:
+        return (points - origin if origin.any() else points) / radius if kind else unit_rows(points)[0]
+
     for _ in range(_MAX_PASSES):
-        best = _prefer_linear(
-            [_best_model(*each, labels, is_inlier, n_jobs) for each in zip(scaled, kinds, strict=True)]
-        )
+        best = _best_model(scaled(kinds[0]), kinds[0], labels, is_inlier, n_jobs)
+        if len(kinds) > 1 and not (best.quality * _FAR_BETTER > 1 and _surrounds_origin(scaled(False), labels)):
+            best = _prefer_linear(best, _best_model(scaled(True), True, labels, is_inlier, n_jobs))
         pairs = zip(best.spectra, best.dimensions, strict=True)
         union = Union([_subspace(*pair, radius, origin * best.affine) for pair in pairs], best.affine, radius)
         limit = outlier_limit(best.own)
@@ -78,7 +86,10 @@ def fit_subspaces(
         if np.mean(fits != is_inlier) < _SETTLED * np.median(best.own) ** 2 + 1e-9:
             break
         is_inlier = fits
-    return FittedUnion(union, float(np.mean(best.own < best.other)), limit)
+    # Pieces of one subspace can also be told apart, but only by offsets or by small angles.
+    is_clear = (best.other > _OBVIOUS_DISTANCE) & (best.other > _OBVIOUS_RATIO * best.own)
+    is_obvious = not best.affine and is_clear.mean() > _OBVIOUS_SHARE
+    return FittedUnion(union, float(np.mean(best.own < best.other)), limit, is_obvious)
 
 
 def _interleaved_sample(labels: Array) -> Array:
@@ -89,9 +100,14 @@ def _interleaved_sample(labels: Array) -> Array:
     return np.concatenate(members)[np.argsort(places, kind="stable")]
 
 
-def _prefer_linear(models: list[_Model]) -> _Model:
+def _surrounds_origin(unit: Matrix, labels: Array) -> bool:
+    """Whether one of several clusters does. An offset would then save it no dimension."""
+    means = indicator(labels) @ unit
+    return bool(labels.any() and (row_norms(means) / np.bincount(labels)).min() < _CENTRED)
+
+
+def _prefer_linear(linear: _Model, affine: _Model) -> _Model:
     """Offsets must tell the points apart better, or do as well while each saves a dimension."""
-    linear, affine = models[0], models[-1]
     is_leaner = all(np.less(affine.dimensions, linear.dimensions))
     return affine if affine.quality > linear.quality * (_NEARLY if is_leaner else _FAR_BETTER) else linear
 

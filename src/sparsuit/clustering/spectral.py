@@ -5,6 +5,7 @@ from scipy import linalg, sparse
 
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.eigen import leading_eigenvectors
+from sparsuit.pursuit.dictionary import unit_rows
 
 _LLOYD_STEPS = 30
 
@@ -33,7 +34,7 @@ def round_embedding(vectors: Array, *, normalized: bool = True) -> Array:
     left, _, right = np.linalg.svd(vectors[anchors].T)
     labels = np.abs(vectors @ (left @ right)).argmax(axis=1)
     labels[anchors] = np.arange(count)
-    rows = directions(vectors) if normalized else vectors
+    rows = unit_rows(vectors)[0] if normalized else vectors
     for _ in range(_LLOYD_STEPS):
         centres = indicator(labels) @ rows / np.bincount(labels)[:, None]
         moved = (rows @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
@@ -45,12 +46,8 @@ def round_embedding(vectors: Array, *, normalized: bool = True) -> Array:
 
 def pool(embeddings: list[Array]) -> Array:
     """The embedding of the same width that agrees best with all of these."""
-    joined = np.hstack([directions(embedding) for embedding in embeddings])
+    joined = np.hstack([unit_rows(embedding)[0] for embedding in embeddings])
     return np.linalg.svd(joined, full_matrices=False)[0][:, : embeddings[0].shape[1]]
-
-
-def directions(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
 
 
 def indicator(labels: Array) -> Matrix:

@@ -1,8 +1,8 @@
 """StructOMP's loop: grow a support block by block, and keep the fit that a rule likes best."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,13 +28,13 @@ class Rule(NamedTuple):
 
     @property
     def by_code_length(self) -> bool:
-        return all(limit is None for limit in self)
+        return self.count(None) == len(self)
 
 
 class Step(NamedTuple):
     codes: Codes
     blocks: tuple[int, ...]
-    energy: float
+    residual_norm: float
     complexity: float
     cost: float  # what the rule minimises
 
@@ -54,17 +54,19 @@ class BlockSearch:
         blocks, features = take_blocks(
             self.ledger, gains, quota, noise=_NOISE**2 * self.refit.signal_energy, budget=budget
         )
-        self._extend(blocks, features)
+        if blocks:
+            self._extend(blocks, features)
         return bool(blocks)
 
-    def add(self, blocks: list[int] | tuple[int, ...]) -> None:
-        self._extend(blocks, [self.ledger.take(block) for block in blocks])
-        self.refit.polish()
-
-    def _extend(self, blocks: list[int] | tuple[int, ...], features: list[Array]) -> None:
+    def add(self, blocks: Sequence[int]) -> Self:
         if blocks:
-            self.chosen += blocks
-            self.refit.extend(np.concatenate(features))
+            self._extend(blocks, [self.ledger.take(block) for block in blocks])
+            self.refit.polish()
+        return self
+
+    def _extend(self, blocks: Sequence[int], features: list[Array]) -> None:
+        self.chosen += blocks
+        self.refit.extend(np.concatenate(features))
 
     def cost(self) -> float:
         refit, complexity = self.refit, self.ledger.complexity
@@ -80,7 +82,8 @@ class BlockSearch:
     def step(self) -> Step:
         features = self.refit.features.astype(np.int32)
         codes = Codes(np.array([len(features)]), features, self.refit.coefficients())
-        return Step(codes, tuple(self.chosen), self.refit.energy, self.ledger.complexity, self.cost())
+        residual_norm = np.sqrt(self.refit.energy) * self.refit.scale
+        return Step(codes, tuple(self.chosen), residual_norm, self.ledger.complexity, self.cost())
 
     def limit_reached(self) -> Stop | None:
         refit, rule = self.refit, self.rule
@@ -101,31 +104,32 @@ class Found(NamedTuple):
     stop: Stop
 
 
-def run_search(start: Callable[[], BlockSearch], cancelled: Array, *, keep_path: bool) -> Found:
+def run_search(
+    make_refit: Callable[[], Refit], empty: Ledger, gain: Gain, rule: Rule, cancelled: Array, *, keep_path: bool
+) -> Found:
     """Follow the path. By code length, also prune the best fit and grow it again, while that helps."""
-    search = start()
+
+    def start(blocks: Sequence[int] = ()) -> BlockSearch:
+        return BlockSearch(make_refit(), empty.copy(), gain, rule).add(blocks)
+
+    search, at_best = start(), None
     found = _follow(search, cancelled, keep_path)
-    if search.rule.by_code_length:
+    if rule.by_code_length:
         for _ in range(_PRUNING_ROUNDS):
-            kept = _worth_keeping(_replay(start(), found.best.blocks), start().ledger)
-            if kept == list(found.best.blocks) or cancelled[0]:
+            kept = _worth_keeping(at_best := start(found.best.blocks), empty.copy())
+            if set(kept) == set(found.best.blocks) or cancelled[0]:
                 break
-            again = _follow(_replay(start(), kept), cancelled, keep_path=False)
+            again = _follow(start(kept), cancelled, keep_path=False)
             if again.best.cost >= found.best.cost - 1e-6:
                 break
-            found = again
+            found, at_best = again, None
         if keep_path and not found.path:
             search = start()
-            found = found._replace(path=[_replay(search, [block]).step() for block in found.best.blocks])
-    if search.refit.quota > 1:  # the refits along the way were rough
-        best = _replay(start(), found.best.blocks).step()
-        found = found._replace(best=best, path=[*found.path[:-1], best] if keep_path else [])
+            found = found._replace(path=[search.add([block]).step() for block in found.best.blocks])
+    if search.refit.is_rough:
+        best = (at_best or start(found.best.blocks)).step()
+        found = found._replace(best=best, path=[*found.path[:-1], best] if found.path else [])
     return found
-
-
-def _replay(search: BlockSearch, blocks: list[int] | tuple[int, ...]) -> BlockSearch:
-    search.add(blocks)
-    return search
 
 
 def _follow(search: BlockSearch, cancelled: Array, keep_path: bool) -> Found:

@@ -58,9 +58,10 @@ def make_dictionary(planes: list[Matrix], *, name: str = "A") -> Dictionary:
     columns: Rows
     rough: Rows
     if sparse.issparse(planes[0]):
-        gap = sparse.csc_array((n_rows, stride - n_atoms))
-        joined = sparse.hstack([part for plane in planes for part in (plane, gap)], "csc", np.float64)
-        unit, norms = unit_rows(joined.T)
+        parts = [sparse.csr_array(plane.T) for plane in planes]
+        for part in parts:
+            part.resize((stride, n_rows))
+        unit, norms = unit_rows(sparse.vstack(parts, "csr") if len(parts) > 1 else parts[0])
         columns, rough = SparseRows.of(unit), SparseRows.of(unit.T, np.float32)
         terms = int(np.diff(columns.starts).max())
     else:
@@ -86,12 +87,8 @@ def unit_rows(matrix: Matrix) -> tuple[Matrix, Array]:
         return unit[:, : matrix.shape[1]], norms
     csr = sparse.csr_array(matrix, dtype=np.float64, copy=True)
     csr.sum_duplicates()
-    csr.eliminate_zeros()
-    counts = np.diff(csr.indptr)
-    norms = np.zeros(len(counts))
-    norms[counts > 0] = np.hypot.reduceat(np.abs(csr.data), csr.indptr[:-1][counts > 0])
-    with np.errstate(invalid="ignore"):  # the caller finds NaN in the norms
-        csr.data /= np.repeat(norms, counts)
+    norms = np.empty(csr.shape[0])
+    _normalise_sparse_rows(csr.indptr.astype(np.int64), csr.data, norms)
     return csr, norms
 
 
@@ -192,7 +189,11 @@ def _transpose_strips(source: Array, out: Array) -> None:
 @inline
 def safe_norm(vector: Array) -> float:
     """The norm of a padded vector, even where its squares would overflow or underflow."""
-    energy = dot(vector, vector, len(vector))
+    return _safe_root(dot(vector, vector, len(vector)), vector)
+
+
+@inline
+def _safe_root(energy: float, vector: Array) -> float:
     if 1e-280 < energy < 1e280 or np.isnan(energy):
         return np.sqrt(energy)
     shift = 2.0**-600 if energy > 1 else 2.0**600
@@ -215,3 +216,15 @@ def _normalise_rows(rows: Array, norms: Array) -> None:
         norm = safe_norm(rows[i])
         norms[i] = norm if not norm < 1e-300 else 0.0  # its reciprocal must be finite
         set_scaled(rows[i], rows[i], 1 / norm if norms[i] else 0.0, rows.shape[1])
+
+
+@kernel
+def _normalise_sparse_rows(starts: Array, values: Array, norms: Array) -> None:
+    for i in range(len(norms)):
+        row, energy = values[starts[i] : starts[i + 1]], 0.0
+        for value in row:
+            energy += value * value
+        norm = _safe_root(energy, row)
+        norms[i] = norm if not norm < 1e-300 else 0.0
+        for at in range(len(row)):
+            row[at] *= 1 / norm if norms[i] else 0.0

@@ -160,7 +160,7 @@ def _choose_form(
 def _pursue_signals(
     dictionary: Dictionary, signals: Signals, settings: Settings, capacity: int, cancelled: Array
 ) -> Outcome:
-    n_signals, (_, n_channels, length) = len(signals.max_residual), signals.values.shape
+    n_signals, n_channels = len(signals.max_residual), signals.values.shape[1]
     n_planes = len(dictionary.norms) // dictionary.stride
     n_entries = capacity + 1 if settings.keep_path else 1
     answers = Answers(

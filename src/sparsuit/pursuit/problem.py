@@ -10,7 +10,7 @@ from sparsuit._runtime.checks import as_numbers, check_finite, dense, in_memory,
 from sparsuit._runtime.devices import fetched, home_of
 from sparsuit._runtime.operators import Operator, is_operator
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
+from sparsuit.pursuit.dictionary import Dictionary, make_dictionary, unit_rows
 from sparsuit.pursuit.encoding import Encoding, stack
 from sparsuit.pursuit.result import Outcome, Paths
 
@@ -145,16 +145,15 @@ class Problem:
 
     def residual_norms(self, coef: Array) -> Array:
         """Of each signal, for dense coefficients with one signal a row."""
-        norms, matrices = [], list(map(in_memory, self.matrices))
-        for signal, (values, row) in enumerate(zip(self.values(slice(0, self.n_tasks)), coef, strict=True)):
-            matrix, atoms = matrices[signal % len(matrices)], np.flatnonzero(row)
+        residuals = self.values(slice(0, self.n_tasks)).astype(np.result_type(coef, self.y.dtype, np.float64))
+        for first, matrix in enumerate(map(in_memory, self.matrices)):
+            own, rows = residuals[first :: len(self.matrices)], coef[first :: len(self.matrices)]
             if self.has_operators:
-                fitted = matrix.forward(row)
+                own -= [matrix.forward(row) for row in rows]
             else:
-                fitted = matrix @ row if sparse.issparse(matrix) else matrix[:, atoms] @ row[atoms]
-            known = slice(None) if self.observed is None else self.observed[:, signal]
-            norms.append(np.hypot.reduce(np.abs(values[known] - fitted[known]), initial=0.0))
-        return np.array(norms)
+                atoms = np.flatnonzero(rows.any(axis=0))
+                own -= (matrix @ rows.T if sparse.issparse(matrix) else matrix[:, atoms] @ rows[:, atoms].T).T
+        return unit_rows(np.abs(residuals if self.observed is None else np.where(self.observed.T, residuals, 0)))[1]
 
     def restore(self, outcome: Outcome) -> Outcome:
         """Results for each signal, from those for each task."""

@@ -39,6 +39,7 @@ class Refit(ABC):
     n_measurements: int
     n_channels: int
     features: Array  # in the order added
+    is_rough = False  # whether it needs a `polish`
 
     @property
     @abstractmethod
@@ -83,14 +84,14 @@ class Refit(ABC):
 
 
 class MatrixRefit(Refit):
-    def __init__(self, dictionary: Dictionary, signal: Array, precision: float, ridge: float = 0.0) -> None:
+    def __init__(self, dictionary: Dictionary, signal: Array, precision: float) -> None:
         """`signal` is real, (n_channels, n_measurements)."""
-        self.dictionary, self.precision, self._matrix = dictionary, precision, as_matrix(dictionary)
+        self._dictionary, self._precision, self._matrix = dictionary, precision, as_matrix(dictionary)
         self.n_channels, self.n_measurements = signal.shape
         self._n_planes = len(dictionary.norms) // dictionary.stride
         scaled, self._residual = padded_zeros((1, *signal.shape)), padded_zeros(signal.shape)
         scaled[0, :, : signal.shape[1]] = self._residual[:, : signal.shape[1]] = self._start(signal, precision)
-        self._fits = make_fits(1, scaled, np.zeros((1, 0)), _FIRST_CAPACITY, precision=precision, ridge=ridge)
+        self._fits = make_fits(1, scaled, np.zeros((1, 0)), _FIRST_CAPACITY, precision=precision)
         self._state = self._fits.state[0]
         self._state["energy"], self._state["trusted_down_to"] = self.signal_energy, np.inf
 
@@ -104,16 +105,15 @@ class MatrixRefit(Refit):
 
     def extend(self, features: Array) -> None:
         self.features = np.concatenate([self.features, features])
-        wanted = self.rank + self._n_planes * len(features)
-        self._reserve(wanted if self._state["ridge"] else min(wanted, self.n_measurements))
-        _extend(self.dictionary, self._fits, features, self._residual)
+        self._reserve(min(self.rank + self._n_planes * len(features), self.n_measurements))
+        _extend(self._dictionary, self._fits, features, self._residual)
 
     def correlations(self) -> Array:
         return (self._residual @ self._matrix.T).reshape(self.n_channels, self._n_planes, -1)
 
     def coefficients(self) -> Array:
         """A column that depends on earlier ones gets 0."""
-        norms = self.dictionary.norms[self._fits.support[0, : self.rank]]
+        norms = self._dictionary.norms[self._fits.support[0, : self.rank]]
         return self._by_feature(self._fits.coef[0, :, : self.rank] * self.scale / norms)
 
     def importance(self) -> Array:
@@ -122,7 +122,7 @@ class MatrixRefit(Refit):
         return self._by_feature(rises).sum(axis=(1, 2))
 
     def _by_feature(self, values: Array) -> Array:
-        planes, atoms = np.divmod(self._fits.support[0, : self.rank], self.dictionary.stride)
+        planes, atoms = np.divmod(self._fits.support[0, : self.rank], self._dictionary.stride)
         by_number = np.argsort(self.features)
         arranged = np.zeros((len(self.features), self._n_planes, self.n_channels))
         arranged[by_number[np.searchsorted(self.features, atoms, sorter=by_number)], planes] = values.T
@@ -133,18 +133,21 @@ class MatrixRefit(Refit):
         if capacity <= small.support.shape[1]:
             return
         capacity = max(capacity, 2 * small.support.shape[1])
-        self._fits = make_fits(1, small.signal, small.mask, capacity, precision=self.precision)
+        self._fits = make_fits(1, small.signal, small.mask, capacity, precision=self._precision)
         for source, target in zip(small, self._fits, strict=True):
             target[tuple(map(slice, source.shape))] = source
         self._state = self._fits.state[0]
 
 
 class OperatorRefit(Refit):
+    is_rough = True
+
     def __init__(self, operators: list[Operator], norms: list[Array], signals: Array, precision: float) -> None:
         """One operator of unit columns, and what they were divided by, for each row of `signals`."""
         self._operators, self._norms = operators, norms
         self._signals = self._start(signals, max(precision, 1e-11))
         self._residual, self._coef = self._signals.copy(), self._signals[:, :0]
+        self._gradients: list[Array | None] = [None] * len(signals)
         self.n_measurements = signals.shape[1]
         self.n_channels = len(signals) * (1 + np.iscomplexobj(signals))
 
@@ -164,7 +167,7 @@ class OperatorRefit(Refit):
         self.features = np.concatenate([self.features, features])
         self._coef = np.pad(self._coef, [(0, 0), (0, len(features))])
         before = self.energy
-        self._improve(1e-6 if self.rank <= _ONE_AT_A_TIME else 0.03, 30)
+        self._improve(1e-5 if self.rank <= _ONE_AT_A_TIME else 0.03, 30)
         if self.energy < 0.05 * before:  # perhaps exact, which only a finished refit can show
             self.polish()
 
@@ -182,12 +185,17 @@ class OperatorRefit(Refit):
             def normal(coef: Array, operator: Operator = operator) -> Array:
                 return operator.adjoint(synthesise(coef, operator))[self.features]
 
-            gradient = operator.adjoint(self._residual[channel])[self.features]
+            gradient, self._gradients[channel] = self._gradient(channel)[self.features], None
             self._coef[channel] += conjugate_gradients(normal, gradient, tolerance=tolerance, max_steps=max_steps)
             self._residual[channel] = self._signals[channel] - synthesise(self._coef[channel])
 
+    def _gradient(self, channel: int) -> Array:
+        if (known := self._gradients[channel]) is None:
+            known = self._gradients[channel] = self._operators[channel].adjoint(self._residual[channel])
+        return known
+
     def correlations(self) -> Array:
-        found = np.array([each.adjoint(row) for each, row in zip(self._operators, self._residual, strict=True)])
+        found = np.array([self._gradient(channel) for channel in range(len(self._operators))])
         return np.stack([found.real, found.imag], axis=1) if np.iscomplexobj(found) else found[:, None]
 
     def coefficients(self) -> Array:
@@ -199,10 +207,9 @@ class OperatorRefit(Refit):
         return (np.abs(self._coef) ** 2).sum(axis=0) * max(1 - self.rank / self.n_measurements, 0.01)
 
 
-def refit_maker(problem: Problem) -> Callable[[slice], Refit]:
-    """A function that starts an empty fit for a task."""
-    if not problem.has_operators:
-        dictionary = problem.dictionary()
+def refit_maker(problem: Problem, dictionary: Dictionary | None) -> Callable[[slice], Refit]:
+    """A function that starts an empty fit for a task. Operators have no dictionary."""
+    if dictionary is not None:
         return lambda task: MatrixRefit(
             dictionary, problem.encoding.signals(*problem.columns(task))[0][0], problem.precision
         )

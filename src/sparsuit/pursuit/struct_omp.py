@@ -10,9 +10,9 @@ from sparsuit._runtime.blocks import join_parts, run_stepwise
 from sparsuit._runtime.checks import check_amount, check_choice
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.block_gains import Gain, ProjectedGain, cheap_gains
-from sparsuit.pursuit.block_search import BlockSearch, Rule, Step, run_search
+from sparsuit.pursuit.block_search import Rule, Step, run_search
 from sparsuit.pursuit.problem import Problem
-from sparsuit.pursuit.refits import MatrixRefit, refit_maker
+from sparsuit.pursuit.refits import refit_maker
 from sparsuit.pursuit.result import Codes, Outcome, Paths, SparseFit
 from sparsuit.structures.base import Structure, check_structure
 from sparsuit.structures.blocks import Blocks
@@ -131,21 +131,17 @@ def task_searcher(
 ) -> Searcher:
     """A function that searches one task, on its own copy of the empty ledger."""
     problem.check_signals()
-    make_refit = refit_maker(problem)
+    dictionary = None if problem.has_operators else problem.dictionary()
+    make_refit = refit_maker(problem, dictionary)
 
     def search(task: slice, cancelled: Array) -> tuple[Outcome, Step]:
-        first = make_refit(task)
-        gain: Gain = cheap_gains
-        if projected and isinstance(first, MatrixRefit):
-            gain = ProjectedGain(first.dictionary, ledger, problem.precision)
+        gain: Gain = ProjectedGain(dictionary, ledger, problem.precision) if projected and dictionary else cheap_gains
         best, path, stop = run_search(
-            lambda: BlockSearch(make_refit(task), ledger.copy(), gain, rule_for(task.start)),
-            cancelled,
-            keep_path=keep_path,
+            lambda: make_refit(task), ledger, gain, rule_for(task.start), cancelled, keep_path=keep_path
         )
         steps = Codes(*join_parts(step.codes for step in [*path, best])).take(np.arange(len(path)))
         paths = Paths(np.array([len(path)]), steps) if keep_path else None
-        return Outcome(best.codes, paths, np.array([np.sqrt(best.energy) * first.scale]), np.array([stop])), best
+        return Outcome(best.codes, paths, np.array([best.residual_norm]), np.array([stop])), best
 
     return search
 

@@ -1,5 +1,6 @@
 """Run message passing from a few starts, and keep the one that predicts the measurements best."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -44,6 +45,9 @@ def best_attempt(
 ) -> Attempt:
     plain = Unstructured(structure.n_features)
     has_signs = not np.iscomplexobj(setting.signals) and not structure.bands().any()
+    pursue, always_pursues = functools.cache(pursue), has_matrix and not structure.bands().any()
+    if always_pursues and (refit := _refit(setting, pursue())) and refit.is_final:
+        return refit.attempt
     best = None
     for levels in (SIGNS, MAGNITUDES) if has_signs else (MAGNITUDES,):
         best = _better(best, _from_nothing(setting, structure, levels, cancelled))
@@ -54,9 +58,9 @@ def best_attempt(
         rival = _from_nothing(setting, plain, MAGNITUDES, cancelled)._replace(method="unstructured")
         best = _better(best, rival) if _compresses(rival.belief, setting) else best
     limit = _SUSPECT_IN_BANDS if structure.bands().any() else _SUSPECT
-    if best.belief.surprise > limit or (has_matrix and not structure.bands().any()):
-        pursued = pursue()
-        best = _challenge(best, setting, structure if pursued.is_structured else plain, pursued, cancelled)
+    if (best.belief.surprise > limit or always_pursues) and (refit := _refit(setting, pursue())):
+        prior, method = (structure, "structured") if pursue().is_structured else (plain, "unstructured")
+        best = _challenge(best, setting, prior, method, refit, cancelled)
     return best
 
 
@@ -81,29 +85,43 @@ def _band_energies(operator: Operator, signal: Array, bands: Array) -> Array:
     return np.clip(seen / (per_unit + 1e-300), 1e-6 * even, even)
 
 
-def _challenge(best: Attempt, setting: Setting, structure: Structure, pursued: Pursued, cancelled: Array) -> Attempt:
-    """If the pursuit seems to predict as well, go on from its answer, or keep it if no feature is in doubt.
+class _Refit(NamedTuple):
+    """A pursuit's answer as an attempt."""
 
-    Doubtful features were chosen for fitting the noise, which flatters the pursuit's prediction error.
-    """
+    attempt: Attempt
+    is_certain: bool  # doubtful features were chosen for fitting the noise, which flatters its prediction error
+    is_final: bool  # even the true signal would not predict clearly better
+
+
+def _refit(setting: Setting, pursued: Pursued) -> _Refit | None:
     coef, (n_channels, m) = setting.from_caller(pursued.coef), setting.signals.shape
     support = np.asarray(coef.any(axis=0))
     if not 0 < support.sum() < m:
-        return best
+        return None
     fitted = np.array([step.operator.forward(row) for step, row in zip(setting.steps, coef, strict=True)])
     noise = np.sum(np.abs(setting.signals - fitted) ** 2, axis=1) / (m - support.sum()) + 1e-12
-    surprise = float(np.exp(np.mean(np.log(noise))) * m / (m - support.sum()))
+    inflation = m / (m - support.sum())
+    surprise = float(np.exp(np.mean(np.log(noise))) * inflation)
+    start = Guess(coef, np.where(support, noise[:, None], noise[:, None] * m / len(support) / 10), noise)
+    weakest = (np.abs(coef[:, support]) ** 2 / noise[:, None]).sum(axis=0).min()
+    is_certain = weakest > _BEYOND_DOUBT * np.log(len(support)) + 2 * n_channels
+    attempt = Attempt(Belief(Posterior(coef, start.variance, support + 0.0), start, surprise, True), None, "pursuit")
+    return _Refit(attempt, is_certain, is_certain and (inflation <= _AS_GOOD or surprise < SOLVED))
+
+
+def _challenge(
+    best: Attempt, setting: Setting, structure: Structure, method: str, refit: _Refit, cancelled: Array
+) -> Attempt:
+    """If the pursuit seems to predict as well, go on from its answer, or keep it if no feature is in doubt."""
+    (coef, _, support), start, surprise, _ = refit.attempt.belief
     if surprise > _AS_GOOD * best.belief.surprise:
         return best
-
-    powers = np.abs(coef) ** 2
-    start = Guess(coef, np.where(support, noise[:, None], noise[:, None] * m / len(support) / 10), noise)
-    if (powers[:, support] / noise[:, None]).sum(axis=0).min() > _BEYOND_DOUBT * np.log(len(support)) + 2 * n_channels:
-        return Attempt(Belief(Posterior(coef, start.variance, support + 0.0), start, surprise, True), None, "pursuit")
-    energies = np.tile(powers.mean(axis=1, keepdims=True), structure.bands().max() + 1)
+    if refit.is_certain:
+        return refit.attempt
+    energies = np.tile(np.mean(np.abs(coef) ** 2, axis=1, keepdims=True), structure.bands().max() + 1)
     prior = Prior(structure, MAGNITUDES, min(support.mean(), 0.9), energies)
     belief = pass_messages(setting.steps, setting.signals, prior, start, cancelled)
-    return _better(best, Attempt(belief, prior, "structured" if pursued.is_structured else "unstructured"))
+    return _better(best, Attempt(belief, prior, method))
 
 
 def _compresses(belief: Belief, setting: Setting) -> bool:

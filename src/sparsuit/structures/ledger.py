@@ -77,7 +77,7 @@ class TariffLedger(Ledger):
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin._use(copy.deepcopy(self._account))
+        twin._use(Account._make(map(np.copy, self._account)))
         return twin
 
     def _use(self, account: Account) -> None:
