@@ -5,7 +5,7 @@ from functools import partial
 import convex_peers
 import numpy as np
 from common import photograph, timed
-from numpy.lib.stride_tricks import sliding_window_view
+from spams_patches import average, centre
 from spams_peer import spams_runner
 
 from jobs.race import Job, Peer, by_loss, peer
@@ -26,28 +26,14 @@ def reconstruct(seed, side, is_fourier):
 
 
 def patch_pipeline(given, known, function, **options):
-    """The usual one on SPAMS: code every patch, less its mean, and average. It returns the image and its seconds."""
-    dictionary, side = overcomplete_dct(), len(given) - 7
-
-    def centre():
-        columns, masks = (sliding_window_view(each, (8, 8)).reshape(-1, 64).T for each in (given, known))
-        means = (columns * masks).sum(axis=0) / masks.sum(axis=0)
-        return (columns - means) * masks, masks, means
-
-    def average(codes, means):
-        sums = np.zeros((2, *given.shape))
-        for values, (i, j) in zip((dictionary @ codes + means).reshape(64, side, side), np.ndindex(8, 8), strict=True):
-            sums[0, i : i + side, j : j + side] += values
-            sums[1, i : i + side, j : j + side] += 1
-        return np.where(known & ~known.all(), given, sums[0] / sums[1])
-
-    columns, masks, _ = centre()
+    """A function that returns SPAMS' image, and the seconds of all its stages."""
+    dictionary, (columns, masks, _) = overcomplete_dct(), centre(given, known)
     more = [] if known.all() else [masks]
     code = spams_runner(function, columns, dictionary, *more, is_right=lambda codes: codes.nnz > 0, **options)
 
     def run():
-        ((_, _, means), before), (codes, coding) = timed(centre), code()
-        image, after = timed(lambda: average(codes, means))
+        ((_, _, means), before), (codes, coding) = timed(lambda: centre(given, known)), code()
+        image, after = timed(lambda: average(given, known, dictionary @ codes + means))
         return image, before + coding + after
 
     return run
@@ -61,7 +47,7 @@ def by_patches(seed, side, fills):
         theirs = patch_pipeline(image, known, "ompMask", L=12, eps=64 * 5.1**2)
     else:
         noisy = image + 20 * rng.standard_normal(image.shape)
-        ours = partial(imaging.denoise, noisy, n_jobs=1)
+        ours = partial(imaging.denoise, noisy, 20, n_jobs=1)
         theirs = patch_pipeline(noisy, np.ones(image.shape, bool), "omp", eps=64 * (1.15 * 20) ** 2)
     return Job(ours, [Peer("The same pipeline on SPAMS", theirs, by_loss(partial(relative_error, image)))])
 

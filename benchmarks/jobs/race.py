@@ -84,8 +84,9 @@ def measure(name, prepare):
     ratios = [seconds / each.share / best[0] for each, seconds in zip(job.peers, best[1:], strict=True)]
     standings = sorted(zip(ratios, verdicts, job.peers, strict=True), key=lambda each: each[0])
     cells = "; ".join(f"{each.name} {_rounded(ratio)}{verdict}" for ratio, verdict, each in standings)
-    floors = [(ratio >= each.floor) for ratio, verdict, each in standings if each.floor and verdict != PEER_WORSE]
-    floor = "" if not floors else "met" if all(floors) else "**short**"
+    floors = [(ratio >= each.floor, verdict) for ratio, verdict, each in standings if each.floor]
+    is_short = any(not is_met and verdict != PEER_WORSE for is_met, verdict in floors)
+    floor = "**short**" if is_short else "met" if floors and all(is_met for is_met, _ in floors) else ""
     line = f"| {name} | {_duration(best[0])} | {_rounded(peak / 1e6)} MB | {cells} | {floor} |"
     return Row(line, OURS_WRONG not in verdicts)
 

@@ -44,7 +44,7 @@ def block_size(
     To read any of a Dask array's `chunk` items costs as much as to read them all, so blocks follow them.
     """
     by_time = (_REMOTE_SECONDS if is_remote or chunk > 1 else _BLOCK_SECONDS) / seconds_each
-    to_share = max(n_items / 16, INLINE_SECONDS / seconds_each)
+    to_share = max(n_items / 16, 4 * INLINE_SECONDS / seconds_each)
     size = max(int(min(max(min(by_time, to_share), at_least), max(_BLOCK_BYTES / bytes_each, chunk))), 1)
     return size - size % chunk if size >= chunk else math.ceil(chunk / math.ceil(chunk / size))
 
@@ -80,7 +80,7 @@ def run_blocks(
         if client is not None:
             with contextlib.closing(results_from(client, work, map(read, blocks))) as finished:
                 return collect(finished)
-        if n_items * seconds_each <= INLINE_SECONDS:
+        if n_items * seconds_each <= (INLINE_SECONDS if threads > 1 else _BLOCK_SECONDS):
             return collect(map(run, blocks))
         # Even one block goes to a worker, since Python handles Ctrl-C only between kernels.
         with ThreadPoolExecutor(threads) as pool:
@@ -96,7 +96,7 @@ def run_each(
     work: Callable[[Item], Result], items: Sequence[Item], *, n_jobs: int | None, progress: bool = False
 ) -> list[Result]:
     """`[work(item) for item in items]`, on threads."""
-    seconds = np.inf if len(items) > 1 and (progress or thread_count(n_jobs) > 1) else 0.0
+    seconds = np.inf if len(items) > 1 and thread_count(n_jobs) > 1 else 0.0
     return run_blocks(
         lambda block, _: work(items[block.start]), len(items), 1, n_jobs=n_jobs, progress=progress, seconds_each=seconds
     )

@@ -8,6 +8,7 @@ from sparsuit._runtime.types import Array, Matrix
 
 # Moments are taken a few columns at a time, which stay in cache.
 _BLOCK_ENTRIES = 1 << 18
+_REMEMBERED_ENTRIES = 1 << 23
 
 
 class Design:
@@ -21,9 +22,18 @@ class Design:
         self.is_free = np.isfinite(self.scales)
         self.fixed = np.column_stack([np.ones(len(self.rows)), self._standardised(kept)])
         self.is_free[kept] = False
+        self._remembered: dict[int, Array] = {}
+        self.freedom = max(float(self.weights.sum()) - self.fixed.shape[1], 1.0)
 
     def columns(self, features: Array) -> Array:
-        return self._standardised(features) * self.is_free[features]
+        """Each is remembered, since gathering it from the rows of X is slow."""
+        wanted = features.tolist()
+        if len(self._remembered) * len(self.rows) > _REMEMBERED_ENTRIES:
+            self._remembered.clear()
+        if new := [feature for feature in wanted if feature not in self._remembered]:
+            found = np.ascontiguousarray((self._standardised(np.array(new)) * self.is_free[new]).T)
+            self._remembered.update(zip(new, found, strict=True))
+        return np.array([self._remembered[feature] for feature in wanted]).reshape(-1, len(self.rows)).T
 
     def correlate(self, residual: Array) -> Array:
         """Each standardised column's weighted product with the residual, (n_outputs, n_features)."""
@@ -32,8 +42,7 @@ class Design:
         return (weighted @ self._X - weighted.sum(axis=1, keepdims=True) * self.means) / self.scales * self.is_free
 
     def _standardised(self, features: Array) -> Array:
-        columns = dense(self._X[:, features])
-        return (columns[self.rows] - self.means[features]) / self.scales[features]
+        return (dense(self._X[:, features])[self.rows] - self.means[features]) / self.scales[features]
 
 
 def _moments(X: Matrix, rows: Array, shares: Array) -> tuple[Array, Array]:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import softmax
 
 from sparsuit._runtime.types import Array
 
@@ -72,13 +71,22 @@ class LogisticLoss(Loss):
         return len(self.contrasts)
 
     def value(self, scores: Array, targets: Array, weights: Array) -> Array:
-        logits = scores @ self.contrasts
-        return np.array([weights @ (np.logaddexp.reduce(logits, axis=1) - (logits * targets).sum(axis=1))])
+        logits = self._logits(scores)
+        return np.array([weights @ (np.log(np.exp(logits).sum(axis=0)) - (logits * targets.T).sum(axis=0))])
 
     def residual(self, scores: Array, targets: Array) -> Array:
-        return (targets - softmax(scores @ self.contrasts, axis=1)) @ self.contrasts.T
+        return (self.contrasts @ (targets.T - self._chances(scores))).T
 
     def curvature(self, scores: Array) -> Array:
-        chances = softmax(scores @ self.contrasts, axis=1)
-        means = chances @ self.contrasts.T
-        return (chances[:, None] * self.contrasts) @ self.contrasts.T - means[:, :, None] * means[:, None]
+        chances, contrasts = self._chances(scores), self.contrasts
+        means = contrasts @ chances
+        return ((contrasts[:, None] * contrasts) @ chances - means[:, None] * means).transpose(2, 0, 1)
+
+    def _logits(self, scores: Array) -> Array:
+        """(n_classes, n_samples), less each sample's largest. NumPy is slow to reduce over short rows."""
+        logits = self.contrasts.T @ scores.T
+        return logits - logits.max(axis=0)
+
+    def _chances(self, scores: Array) -> Array:
+        odds = np.exp(self._logits(scores))
+        return odds / odds.sum(axis=0)

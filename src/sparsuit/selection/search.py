@@ -76,8 +76,8 @@ class Search:
         if state.model.is_exact:  # rounding alone would choose the next block
             return None
         ledger, design = state.ledger, self._task.design
-        level = state.model.mean_curvature() @ design.weights + 1e-300
-        squares = cheap_gains(design.correlate(state.model.residual())[:, None], ledger) / level
+        level = state.model.mean_curvature @ design.weights + 1e-300
+        squares = cheap_gains(design.correlate(state.model.residual)[:, None], ledger) / level
         sizes = self._task.n_outputs * (ledger.blocks @ np.where(ledger.covered, 0, self._free))
         # Half a chi-squared's surprise, less the price: the same currency for blocks of any size.
         ratio = np.maximum(squares / np.maximum(sizes, 1), 1e-300)
