@@ -1,6 +1,7 @@
 """Arrays of other libraries, such as PyTorch and CuPy, and the devices that they live on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import array_api_compat as compat
@@ -30,8 +31,14 @@ class Foreign:
         if compat.is_torch_array(array):  # NumPy has no gradients, and no bfloat16
             array = array.detach().float() if array.is_floating_point() and array.itemsize < 4 else array.detach()
         self.array, self.shape, self.ndim = array, tuple(array.shape), array.ndim
-        self.device = Device(compat.array_namespace(array).empty(0, dtype=array.dtype, device=array.device))
-        self.dtype = to_host(self.device.sample).dtype
+
+    @cached_property
+    def device(self) -> "Device":
+        return Device(compat.array_namespace(self.array).empty(0, dtype=self.array.dtype, device=self.array.device))
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return to_host(self.device.sample).dtype
 
     @staticmethod
     def wrap(value: Any) -> Any:
@@ -90,7 +97,7 @@ class Device:
     def put(self, array: Any, dtype: Any = None) -> Tensor:
         """Any array, as a dense one on this device."""
         xp, array = self.xp, Foreign.wrap(array)
-        if isinstance(array, Foreign) and array.device.xp is xp:
+        if isinstance(array, Foreign) and compat.array_namespace(array.array) is xp:
             moved = xp.asarray(array.array, device=self.sample.device)
         else:
             host = array.toarray() if sparse.issparse(array) else np.asarray(array)

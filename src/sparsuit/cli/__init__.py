@@ -3,6 +3,9 @@
 Commands import the library only when they run, so that `--help` is instant.
 """
 
+import atexit
+import gc
+
 import click
 
 from sparsuit import __version__
@@ -24,3 +27,10 @@ def main() -> None:
     Data is CSV or TSV, .xlsx, .npy, .npz, .mat, .mtx, or a folder of images.
     FILE:NAME picks an array or a worksheet. Start with: sparsuit demo
     """
+
+
+def start() -> None:
+    """The process's entry. Looking for garbage among freshly imported libraries is a fifth of a short run."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()

@@ -4,7 +4,6 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-import h5py
 import numpy as np
 import scipy.io
 from scipy import sparse
@@ -52,6 +51,8 @@ def read_npz(path: Path, name: str | None) -> Table:
 
 
 def read_mat(path: Path, name: str | None) -> Table:
+    import h5py  # slow to load, as pandas and openpyxl are
+
     if not h5py.is_hdf5(path):
         listed = [each for each in scipy.io.whosmat(path) if each[2].startswith(_NUMERIC_CLASSES)]
         sparse_names = [key for key, _, kind in listed if kind == "sparse"]

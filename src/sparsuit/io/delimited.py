@@ -12,7 +12,7 @@ import pandas as pd
 from sparsuit._runtime.types import Array
 from sparsuit.io.layout import MISSING, Layout, find_layout
 from sparsuit.io.table import Table
-from sparsuit.io.text import Text, records
+from sparsuit.io.text import Text, check_width, records
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
@@ -80,11 +80,8 @@ def _audit(path: Path, text: Text, layout: Layout) -> Array:
     lines = []
     for line, cells in records(text, layout.delimiter):
         if line >= layout.first_line:
-            if len(cells) != layout.width and (any(cells) or len(cells) > layout.width):
-                raise ValueError(
-                    f"{path}, line {line}, column {min(len(cells), layout.width) + 1}: the row has {len(cells)} "
-                    f"fields, but the others have {layout.width}"
-                )
+            if any(cells) or len(cells) > layout.width:
+                check_width(path, line, cells, layout.width)
             lines.append(line if any(cells) else 0)
     return np.array(lines)
 

@@ -8,7 +8,6 @@ from scipy.io.matlab import MatReadError
 
 from sparsuit._runtime.types import Matrix
 from sparsuit.io.arrays import read_market, read_mat, read_npy, read_npz
-from sparsuit.io.delimited import parse_table
 from sparsuit.io.images import read_folder
 from sparsuit.io.table import Table
 from sparsuit.io.text import file_text, sheet_text
@@ -39,6 +38,8 @@ def read_table(source: str | Path, *, transpose: bool = False, header: bool | No
         elif name is not None and suffix != ".xlsx":
             raise ValueError(f"{path} is one table, so it has no part named {name!r}")
         else:
+            from sparsuit.io.delimited import parse_table
+
             table = parse_table(path, sheet_text(path, name) if suffix == ".xlsx" else file_text(path), header)
     except (
         zipfile.BadZipFile,

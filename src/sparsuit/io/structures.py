@@ -8,7 +8,7 @@ from typing import Any
 
 from sparsuit.io.layout import MISSING
 from sparsuit.io.read import read_matrix
-from sparsuit.io.text import file_text, head, records
+from sparsuit.io.text import check_width, file_text, head, records
 from sparsuit.structures.base import Structure
 from sparsuit.structures.blocks import Groups
 from sparsuit.structures.graphs import Graph, Grid, Line
@@ -85,8 +85,7 @@ def _short_rows(path: Path) -> list[list[str]]:
         raise ValueError(f"{path} is empty")
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     for line, cells in rows:
-        if len(cells) != width:
-            raise ValueError(f"{path}, line {line}: the row has {len(cells)} fields, but the others have {width}")
+        check_width(path, line, cells, width)
     return [cells for _, cells in rows]
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import charset_normalizer
-import openpyxl
 
 from sparsuit.io.table import check_fits
 
@@ -42,6 +41,8 @@ def file_text(path: Path) -> Text:
 
 def sheet_text(path: Path, name: str | None) -> Text:
     """A worksheet as CSV, so that it is read by the same rules."""
+    import openpyxl
+
     with path.open("rb") as file:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         if (name or book.sheetnames[0]) not in book.sheetnames:
@@ -73,3 +74,11 @@ def head(text: Text, delimiter: str) -> list[Record]:
         return list(itertools.islice(filled, _HEAD_LINES))
     except csv.Error:  # one huge field: this is not the delimiter
         return []
+
+
+def check_width(path: Path, line: int, cells: list[str], width: int) -> None:
+    if len(cells) != width:
+        raise ValueError(
+            f"{path}, line {line}, column {min(len(cells), width) + 1}: the row has {len(cells)} fields, "
+            f"but the others have {width}"
+        )

@@ -39,10 +39,11 @@ def take_blocks(
     before = ledger.covered.copy() if quota > 1 else ledger.covered
     blocks, features = [first], [ledger.take(first)]
     if (quota := quota - len(features[0])) > 0:
-        ratios = np.where(gains > noise, gains / np.maximum(ledger.prices, _FREE), 0)
-        ranked = np.argpartition(-ratios, min(8 * quota, len(ratios) - 1))[: 8 * quota]
-        for block in ranked[np.argsort(-ratios[ranked], kind="stable")].tolist():
-            if quota <= 0 or ratios[block] == 0 or ledger.complexity > budget:
+        useful = np.flatnonzero((gains > noise) & np.isfinite(ledger.prices))
+        ratios = gains[useful] / np.maximum(ledger.prices[useful], _FREE)
+        ranked = np.sort(np.argpartition(-ratios, min(8 * quota, len(ratios) - 1))[: 8 * quota])
+        for block in useful[ranked[np.argsort(-ratios[ranked], kind="stable")]].tolist():
+            if quota <= 0 or ledger.complexity > budget:
                 break
             members = ledger.members(block)
             if (ledger.covered[members] == before[members]).all():  # or else its gain is out of date

@@ -177,8 +177,10 @@ def _worth_keeping(search: BlockSearch, ledger: Ledger) -> list[int]:
 
     chosen: list[int] = []
     kept, most, total = 0, 0.0, 0.0
+    touched, gains = np.flatnonzero(ledger.blocks @ (saved > 0)), np.zeros(len(ledger.prices))
+    members = ledger.blocks[touched]  # the others can only lose
     while True:
-        gains = ledger.blocks @ np.where(ledger.covered, 0, saved)
+        gains[touched] = members @ np.where(ledger.covered, 0, saved)
         blocks, features = take_blocks(ledger, gains, len(chosen) // 8, noise=0.0, budget=np.inf, free_first=False)
         if not blocks:
             return chosen[:kept]

@@ -1,6 +1,5 @@
 """Run message passing from a few starts, and keep the one that predicts the measurements best."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ _CLEARLY = 0.97
 # A pursuit with up to this many times the prediction error is as good, within chance.
 _AS_GOOD = 1.2
 # Twice the log of the number of features is the most that noise alone gives any of them.
-_BEYOND_DOUBT = 4.0
+_BY_CHANCE, _BEYOND_DOUBT = 2.0, 4.0
 
 
 class Attempt(NamedTuple):
@@ -36,17 +35,19 @@ class Attempt(NamedTuple):
 class Pursued(NamedTuple):
     """A pursuit's answer, in the caller's units."""
 
+    bits: float
     coef: Array
     is_structured: bool
 
 
 def best_attempt(
-    setting: Setting, structure: Structure, pursue: Callable[[], Pursued], cancelled: Array, *, has_matrix: bool
+    setting: Setting, structure: Structure, pursue: Callable[[bool], Pursued], cancelled: Array, *, has_matrix: bool
 ) -> Attempt:
+    """`pursue(is_structured)` may be asked twice for the same answer."""
     plain = Unstructured(structure.n_features)
     has_signs = not np.iscomplexobj(setting.signals) and not structure.bands().any()
-    pursue, always_pursues = functools.cache(pursue), has_matrix and not structure.bands().any()
-    if always_pursues and (refit := _refit(setting, pursue())) and refit.is_final:
+    always_pursues = has_matrix and not structure.bands().any()
+    if always_pursues and (refit := _refit(setting, pursue(True))) and refit.is_final:
         return refit.attempt
     best = None
     for levels in (SIGNS, MAGNITUDES) if has_signs else (MAGNITUDES,):
@@ -58,9 +59,12 @@ def best_attempt(
         rival = _from_nothing(setting, plain, MAGNITUDES, cancelled)._replace(method="unstructured")
         best = _better(best, rival) if _compresses(rival.belief, setting) else best
     limit = _SUSPECT_IN_BANDS if structure.bands().any() else _SUSPECT
-    if (best.belief.surprise > limit or always_pursues) and (refit := _refit(setting, pursue())):
-        prior, method = (structure, "structured") if pursue().is_structured else (plain, "unstructured")
-        best = _challenge(best, setting, prior, method, refit, cancelled)
+    if best.belief.surprise > limit or always_pursues:
+        kinds = [True] if isinstance(structure, Unstructured) else [True, False]
+        pursued = min(map(pursue, kinds), key=lambda each: each.bits)
+        if refit := _refit(setting, pursued):
+            prior, method = (structure, "structured") if pursued.is_structured else (plain, "unstructured")
+            best = _challenge(best, setting, prior, method, refit, cancelled)
     return best
 
 
@@ -98,15 +102,20 @@ def _refit(setting: Setting, pursued: Pursued) -> _Refit | None:
     support = np.asarray(coef.any(axis=0))
     if not 0 < support.sum() < m:
         return None
-    fitted = np.array([step.operator.forward(row) for step, row in zip(setting.steps, coef, strict=True)])
-    noise = np.sum(np.abs(setting.signals - fitted) ** 2, axis=1) / (m - support.sum()) + 1e-12
+    operators = [step.operator for step in setting.steps]
+    residuals = setting.signals - [each.forward(row) for each, row in zip(operators, coef, strict=True)]
+    noise = np.sum(np.abs(residuals) ** 2, axis=1) / (m - support.sum()) + 1e-12
     inflation = m / (m - support.sum())
     surprise = float(np.exp(np.mean(np.log(noise))) * inflation)
     start = Guess(coef, np.where(support, noise[:, None], noise[:, None] * m / len(support) / 10), noise)
-    weakest = (np.abs(coef[:, support]) ** 2 / noise[:, None]).sum(axis=0).min()
-    is_certain = weakest > _BEYOND_DOUBT * np.log(len(support)) + 2 * n_channels
     attempt = Attempt(Belief(Posterior(coef, start.variance, support + 0.0), start, surprise, True), None, "pursuit")
-    return _Refit(attempt, is_certain, is_certain and (inflation <= _AS_GOOD or surprise < SOLVED))
+
+    # Each feature's coefficient, or the one that it would get, beside the noise.
+    steps = coef + [each.adjoint(row) for each, row in zip(operators, residuals, strict=True)]
+    evidence, by_chance = (np.abs(steps) ** 2 / noise[:, None]).sum(axis=0), np.log(len(support))
+    is_certain = evidence[support].min() > _BEYOND_DOUBT * by_chance + 2 * n_channels
+    misses_none = evidence[~support].max(initial=0) < _BY_CHANCE * by_chance + 2 * n_channels
+    return _Refit(attempt, is_certain, is_certain and misses_none and (inflation <= _AS_GOOD or surprise < SOLVED))
 
 
 def _challenge(

@@ -11,6 +11,9 @@ from sparsuit._runtime.lanes import padded
 from sparsuit._runtime.types import Matrix
 from sparsuit.pursuit.dictionary import GRAM_UNIT
 
+# Added to a divisor, so that zeros stay zeros.
+_TINY = 1e-305
+
 
 def can_hold(device: Device, matrix: Matrix) -> bool:
     """Whether the matrix fits the device when dense, with the copies that `Atoms` makes."""
@@ -24,8 +27,7 @@ class Atoms:
         self.device, self.is_complex, xp = device, is_complex, device.xp
         with np.errstate(invalid="ignore"):  # the caller finds NaN in the norms
             scaled, peaks = to_unit_peak(xp, device.put(rows, xp.complex128 if is_complex else xp.float64))
-        lengths = xp.linalg.vector_norm(scaled, axis=1)
-        lengths = xp.where(lengths == 0, 1.0, lengths)
+        lengths = xp.linalg.vector_norm(scaled, axis=1) + _TINY
         self.rows, self.norms = scaled / lengths[:, None], lengths * peaks
 
     @cached_property
@@ -56,7 +58,7 @@ class Batch(NamedTuple):
     values: Tensor  # (n_signals, n_measurements), divided by `scales`, and zero where not observed
     scales: Tensor
     energies: Tensor
-    targets: Tensor  # the residual energy at which to stop
+    targets: Tensor | None  # the residual energy at which to stop
     observed: Tensor | None
     own: Tensor | None  # for self-expression, the atom that each signal is
 
@@ -75,8 +77,7 @@ class Trace(NamedTuple):
 
 def to_unit_peak(xp: Any, rows: Tensor) -> tuple[Tensor, Tensor]:
     """Rows whose squares cannot overflow, and what they were divided by."""
-    peaks = xp.max(xp.abs(rows), axis=1)
-    peaks = xp.where(peaks == 0, 1.0, peaks)
+    peaks = xp.linalg.vector_norm(rows, axis=1, ord=xp.inf) + _TINY
     return rows / peaks[:, None], peaks
 
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsuit._runtime.blocks import run_blocks
-from sparsuit._runtime.devices import Device, Tensor, to_host
+from sparsuit._runtime.devices import Device, to_host
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.device import lockstep
-from sparsuit.pursuit.device.batch import Atoms, Batch, squared, to_unit_peak
+from sparsuit.pursuit.device.batch import Atoms, Batch, to_unit_peak
 from sparsuit.pursuit.device.result import Piece
 from sparsuit.pursuit.device.stops import find_stops
 from sparsuit.pursuit.engine import Settings, exact_share
@@ -41,7 +41,7 @@ class Job(NamedTuple):
 def pursue_on_device(job: Job, *, progress: bool) -> tuple[list[Piece], Array]:
     """The finished signals, and the numbers of those that are left for the compiled kernels."""
     device, rounds = job.atoms.device, list(_rounds(job))
-    if not (rounds and device.xp.all(device.xp.isfinite(job.atoms.norms))):
+    if not (rounds and np.isfinite(to_host(job.atoms.norms)).all()):
         return [], np.arange(job.n_signals)
     pieces: list[Piece] = []
     left = [np.zeros(0, np.int64)]
@@ -106,17 +106,18 @@ def _load(job: Job, block: slice) -> Batch:
         mask = device.put(observed).mT
         values, mask = xp.where(mask, values, 0.0), xp.astype(mask, xp.float64)
     values, scales = to_unit_peak(xp, values)
-    numbers, energies = device.arange(block.start, block.stop), xp.sum(squared(xp, values), axis=1)
-    targets = (device.put(max_residual, xp.float64) / scales) ** 2 if job.is_open_ended else 0 * energies
+    numbers, energies = device.arange(block.start, block.stop), xp.linalg.vector_norm(values, axis=1) ** 2
+    targets = (device.put(max_residual, xp.float64) / scales) ** 2 if job.is_open_ended else None
     return Batch(numbers, values, scales, energies, targets, mask, numbers if job.are_atoms else None)
 
 
 def _step(job: Job, batch: Batch, stepper: ModuleType, n_steps: int) -> Piece:
     device, xp, settings = job.atoms.device, job.atoms.device.xp, job.settings
-    floors: Tensor = xp.maximum(batch.targets, exact_share(settings.precision) * batch.energies)
+    floors = exact_share(settings.precision) * batch.energies
+    floors = floors if batch.targets is None else xp.maximum(batch.targets, floors)
     trace = stepper.trace(job.atoms, batch, settings, n_steps, floors)
     sizes, energies, stop = find_stops(device, batch, trace, settings, n_planes=job.n_planes, n_channels=job.n_channels)
-    last = device.arange(0, sizes.shape[0]) * n_steps + xp.where(sizes > 0, sizes - 1, 0)
-    coef = xp.take(xp.reshape(trace.coef, (-1, n_steps)), last, axis=0)
+    rows = device.arange(0, sizes.shape[0])
+    coef = trace.coef[rows[:, None], sizes[:, None] - 1, device.arange(0, n_steps)]
     coef = coef * (batch.scales[:, None] / job.atoms.norms[trace.atoms])
-    return Piece(batch.numbers, sizes, trace.atoms, coef, xp.sqrt(energies) * batch.scales, to_host(stop))
+    return Piece(batch.numbers, sizes, trace.atoms, coef, xp.sqrt(energies) * batch.scales, stop)
