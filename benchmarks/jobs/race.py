@@ -15,8 +15,8 @@ HEADER = "| Job | sparsuit | Peak memory | Peer's time over ours | Floor |\n| --
 AS_GOOD, PEER_WORSE, OURS_WRONG = "", " †", " **disagrees**"
 # Rounds go on for this long, and in each a short call is repeated for the second time, so that it is warm.
 _SECONDS, _TURN_SECONDS = 1.5, 0.02
-# Up to this long, our first call may have been compiling.
-_COMPILING_SECONDS = 25.0
+# A call that takes longer is not repeated.
+_LONG_SECONDS = 4.0
 
 
 class Peer(NamedTuple):
@@ -73,13 +73,16 @@ def measure(name, prepare):
         answers, best = map(list, zip(*(run() for run in runs), strict=True))
         verdicts = [each.judge(answers[0], answer) for each, answer in zip(job.peers, answers[1:], strict=True)]
         del answers
-        best[0] = min(best[0], runs[0]()[1]) if best[0] < _COMPILING_SECONDS else best[0]
+        if job.memory:
+            peak = job.memory(job.ours)
+        else:  # a long job gets its second timing here, in case its first had to compile
+            peak, seconds = timed(lambda: traced_peak(job.ours))
+            best[0] = min(best[0], seconds)
         start = time.perf_counter()
-        while time.perf_counter() - start < _SECONDS and min(best) < _SECONDS:
+        while time.perf_counter() - start < _SECONDS and min(best) < _LONG_SECONDS:
             for at, run in enumerate(runs):
-                repeats = 0 if best[at] > _SECONDS else min(1 + int(_TURN_SECONDS / best[at]), 20)
+                repeats = 0 if best[at] > _LONG_SECONDS else min(1 + int(_TURN_SECONDS / best[at]), 20)
                 best[at] = min([best[at], *(run()[1] for _ in range(repeats))])
-        peak = (job.memory or traced_peak)(job.ours)
 
     ratios = [seconds / each.share / best[0] for each, seconds in zip(job.peers, best[1:], strict=True)]
     standings = sorted(zip(ratios, verdicts, job.peers, strict=True), key=lambda each: each[0])

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from selection import correlated, loss, methods
+from selection import correlated, group_lasso, loss, methods
 
 import sparsuit
 from jobs.race import Job, by_loss, peer
@@ -17,6 +17,7 @@ def select(seed, n, p, size, count, is_binary=False):
     y = (y > 0).astype(int) if is_binary else y
     judge = by_loss(lambda fit: loss(X[n:] @ fit[0] + fit[1], y[n:], is_binary), ratio=1.15)
     fits = methods(structure, np.arange(p).reshape(-1, size), is_binary)
+    group_lasso(X[:100, :8], y[:100], np.arange(8).reshape(2, 4), is_binary)  # skglm compiles in each process
     calls = {name: partial(fit, X[:n], y[:n]) for name, fit in fits.items()}
     return Job(calls["sparsuit"], [peer(name, call, judge) for name, call in calls.items() if "sparsuit" not in name])
 

@@ -61,7 +61,7 @@ def solve(seed, solver, name, p, n_nonzero):
 
 
 def jobs(seed):
-    for p, n_nonzero in (576, 32), (6400, 96), (1_048_576, 2000):
+    for p, n_nonzero in (576, 32), (6400, 96), (1_048_576, 1000):
         for name in STRUCTURES:
             for solver in sparsuit.struct_omp, sparsuit.recover:
                 yield f"`{solver.__name__}`, `{name}`, {p:,} features", partial(solve, seed, solver, name, p, n_nonzero)

@@ -132,3 +132,13 @@ def test_bad_values_are_named():
         ss.recover(np.eye(2), [0, np.nan])
     with pytest.raises(ValueError, match="has 3 features, but the data has 2"):
         ss.recover(np.eye(2), [0, 1], ss.Line(3))
+
+
+def test_scattered_features_under_coherent_columns_are_not_left_to_the_structure():
+    errors = []
+    for rng in map(np.random.default_rng, range(20)):
+        A = datasets.measurement_matrix(160, 512, "binary", random_state=rng)
+        x = rng.permutation(datasets.strongly_sparse_line(512, 24, 2, random_state=rng)) * rng.standard_normal(512)
+        y = A @ x + 0.05 * np.std(A @ x) * rng.standard_normal(160)
+        errors.append(relative_error(x, ss.recover(A, y, ss.Line(512)).coef))
+    assert np.mean(errors) < 0.027

@@ -5,16 +5,17 @@ Each lane holds one vector, and sums its products with one row. Nothing but the 
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
 from sparsuit._runtime.lanes import WIDTH
 
+_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()
 # Sums in flight: enough to hide their latency, and few enough for the registers.
 ROWS_AT_ONCE = 6
-_SETS = 2 if "+avx512bw" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 1
+_SETS = 2 if "+avx512bw" in _FEATURES else 1
 VECTORS_AT_ONCE = _SETS * WIDTH
 
 _INT = ir.IntType(32)
@@ -53,7 +54,7 @@ def write_peaks(_: Any, vectors: Any, rows: Any, out: Any) -> Any:
                 for start, row_sums in zip(starts, sums, strict=True):
                     pair = _repeated(builder, read(builder.gep(table.data, [start]), _INT, loop.index))
                     for each, total in zip(sets, row_sums, strict=True):
-                        builder.store(builder.add(builder.load(total), _pair_products(builder, each, pair)), total)
+                        builder.store(_add_products(builder, builder.load(total), each, pair), total)
             for row_sums in sums:
                 for total, peak in zip(row_sums, largest, strict=True):
                     size = _larger(builder, builder.load(total), builder.neg(builder.load(total)))
@@ -72,14 +73,16 @@ def _repeated(builder: Any, pair: Any) -> Any:
     return builder.bitcast(builder.shuffle_vector(first, first, ir.Constant(_SUMS, None)), _HALVES)
 
 
-def _pair_products(builder: Any, left: Any, right: Any) -> Any:
-    """In the form that LLVM turns into one instruction, where the CPU has it."""
+def _add_products(builder: Any, sums: Any, left: Any, right: Any) -> Any:
+    if "+avx512vnni" in _FEATURES:  # LLVM would split this in two on Intel's CPUs, at half the rate
+        binding.initialize_native_asmparser()
+        kind = ir.FunctionType(_SUMS, [_SUMS, _HALVES, _HALVES])
+        return builder.asm(kind, "vpdpwssd $3, $2, $0", "=v,0,v,v", [sums, left, right], side_effect=False)
     wide = ir.VectorType(_INT, 2 * WIDTH)
     products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
     even, odd = (ir.Constant(_SUMS, list(range(at, 2 * WIDTH, 2))) for at in (0, 1))
-    return builder.add(
-        builder.shuffle_vector(products, products, even), builder.shuffle_vector(products, products, odd)
-    )
+    pairs = builder.add(*(builder.shuffle_vector(products, products, half) for half in (even, odd)))
+    return builder.add(sums, pairs)
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:

@@ -24,6 +24,8 @@ _CLEARLY = 0.97
 _AS_GOOD = 1.2
 # Twice the log of the number of features is the most that noise alone gives any of them.
 _BY_CHANCE, _BEYOND_DOUBT = 2.0, 4.0
+# Features that all lie this far beyond doubt are unlikely to have fainter ones behind them.
+_GAP = 20.0
 
 
 class Attempt(NamedTuple):
@@ -35,19 +37,18 @@ class Attempt(NamedTuple):
 class Pursued(NamedTuple):
     """A pursuit's answer, in the caller's units."""
 
-    bits: float
     coef: Array
     is_structured: bool
 
 
 def best_attempt(
-    setting: Setting, structure: Structure, pursue: Callable[[bool], Pursued], cancelled: Array, *, has_matrix: bool
+    setting: Setting, structure: Structure, pursue: Callable[[], Pursued], cancelled: Array, *, has_matrix: bool
 ) -> Attempt:
-    """`pursue(is_structured)` may be asked twice for the same answer."""
+    """`pursue` may be asked twice for its answer."""
     plain = Unstructured(structure.n_features)
     has_signs = not np.iscomplexobj(setting.signals) and not structure.bands().any()
     always_pursues = has_matrix and not structure.bands().any()
-    if always_pursues and (refit := _refit(setting, pursue(True))) and refit.is_final:
+    if always_pursues and (refit := _refit(setting, pursue())) and refit.is_final:
         return refit.attempt
     best = None
     for levels in (SIGNS, MAGNITUDES) if has_signs else (MAGNITUDES,):
@@ -59,12 +60,9 @@ def best_attempt(
         rival = _from_nothing(setting, plain, MAGNITUDES, cancelled)._replace(method="unstructured")
         best = _better(best, rival) if _compresses(rival.belief, setting) else best
     limit = _SUSPECT_IN_BANDS if structure.bands().any() else _SUSPECT
-    if best.belief.surprise > limit or always_pursues:
-        kinds = [True] if isinstance(structure, Unstructured) else [True, False]
-        pursued = min(map(pursue, kinds), key=lambda each: each.bits)
-        if refit := _refit(setting, pursued):
-            prior, method = (structure, "structured") if pursued.is_structured else (plain, "unstructured")
-            best = _challenge(best, setting, prior, method, refit, cancelled)
+    if (best.belief.surprise > limit or always_pursues) and (refit := _refit(setting, pursue())):
+        prior, method = (structure, "structured") if pursue().is_structured else (plain, "unstructured")
+        best = _challenge(best, setting, prior, method, refit, cancelled)
     return best
 
 
@@ -113,9 +111,10 @@ def _refit(setting: Setting, pursued: Pursued) -> _Refit | None:
     # Each feature's coefficient, or the one that it would get, beside the noise.
     steps = coef + [each.adjoint(row) for each, row in zip(operators, residuals, strict=True)]
     evidence, by_chance = (np.abs(steps) ** 2 / noise[:, None]).sum(axis=0), np.log(len(support))
-    is_certain = evidence[support].min() > _BEYOND_DOUBT * by_chance + 2 * n_channels
+    certainty = evidence[support].min() / (_BEYOND_DOUBT * by_chance + 2 * n_channels)
     misses_none = evidence[~support].max(initial=0) < _BY_CHANCE * by_chance + 2 * n_channels
-    return _Refit(attempt, is_certain, is_certain and misses_none and (inflation <= _AS_GOOD or surprise < SOLVED))
+    is_final = certainty > _GAP and misses_none and (inflation <= _AS_GOOD or surprise < SOLVED)
+    return _Refit(attempt, certainty > 1, is_final)
 
 
 def _challenge(

@@ -1,7 +1,7 @@
 """The most accurate solver, with nothing to tune."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -127,7 +127,7 @@ class Solver:
         return setting, best_attempt(
             setting,
             self._structure,
-            cache(partial(self._pursue, task, cancelled)),
+            cache(lambda: self._pursue(task, cancelled)),
             cancelled,
             has_matrix=not self._problem.has_operators,
         )
@@ -147,14 +147,14 @@ class Solver:
         return coef, np.tile(probability, (count, 1)), noise, np.full(count, error), *words
 
     @cached_property
-    def _structured(self) -> Searcher:
-        return task_searcher(self._problem, self._structure.ledger(), lambda _: Rule())
+    def _searchers(self) -> list[Searcher]:
+        structures = [self._structure]
+        if not isinstance(self._structure, Unstructured):
+            structures.append(Unstructured(self._structure.n_features))
+        return [task_searcher(self._problem, each.ledger(), lambda _: Rule()) for each in structures]
 
-    @cached_property
-    def _unstructured(self) -> Searcher:
-        return task_searcher(self._problem, Unstructured(self._structure.n_features).ledger(), lambda _: Rule())
-
-    def _pursue(self, task: slice, cancelled: Array, is_structured: bool) -> Pursued:
-        step = (self._structured if is_structured else self._unstructured)(task, cancelled)[1]
-        coef = self._problem.encoding.restore(step.codes, self._problem.dtype).dense_rows(self._structure.n_features)
-        return Pursued(step.cost, coef, is_structured)
+    def _pursue(self, task: slice, cancelled: Array) -> Pursued:
+        steps = [search(task, cancelled)[1] for search in self._searchers]
+        best = min(steps, key=lambda step: step.cost)
+        coef = self._problem.encoding.restore(best.codes, self._problem.dtype).dense_rows(self._structure.n_features)
+        return Pursued(coef, best is steps[0])
