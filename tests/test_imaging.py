@@ -4,6 +4,7 @@ import pywt.data
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsuit import WaveletTree, imaging
+from sparsuit.imaging.filters import join, split
 from sparsuit.imaging.wavelets import WaveletTransform
 from sparsuit.metrics import relative_error
 
@@ -86,3 +87,14 @@ def test_inpaint_fills_a_hole_far_larger_than_a_patch():
 def test_inpaint_needs_something_to_fill_from():
     with pytest.raises(ValueError, match="no pixel is observed"):
         imaging.inpaint(np.full((9, 9), np.nan))
+
+
+@pytest.mark.parametrize("wavelet", ["haar", "sym4", "coif3"])
+@pytest.mark.parametrize("shape", [(2,), (40,), (6, 32), (4, 22, 2)])
+@pytest.mark.parametrize("turn", [1, 1 + 2j])
+def test_the_filters_are_those_of_pywavelets(rng, wavelet, shape, turn):
+    values, filters = rng.standard_normal(shape) * turn, np.array(pywt.Wavelet(wavelet).filter_bank[:2])
+    for axis in range(len(shape)):
+        halves = split(values, filters, axis)
+        assert_allclose(halves, pywt.dwt(values, wavelet, "periodization", axis), atol=1e-12)
+        assert_allclose(join(*halves, filters, axis), values, atol=1e-9)

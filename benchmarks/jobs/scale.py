@@ -1,18 +1,18 @@
 """Ten times the work, files larger than memory, threads and Dask workers."""
 
-import atexit
 import tempfile
-from functools import partial
+import time
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from common import photograph
+from common import photograph, timed
 from distributed import Client, LocalCluster
 
 import sparsuit
 from jobs import structures
 from jobs.coding import problem
-from jobs.race import AS_GOOD, OURS_WRONG, Job, peer, traced_peak
+from jobs.race import AS_GOOD, OURS_WRONG, Job, Peer, peer, traced_peak
 from sparsuit import imaging
 from sparsuit.datasets import union_of_subspaces
 
@@ -68,14 +68,30 @@ def threads(seed):
     return Job(two, [peer("One thread", one, identical, floor=None)])
 
 
-def workers(call):
-    """The answers are checked against each other here, and against the local one in the tests."""
+@cache
+def local_client():
     local = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    one, two = (Client(LocalCluster(n_workers=n, threads_per_worker=1, **local), set_as_default=False) for n in (1, 2))
-    for client in one, two:
-        client.run(sparsuit.omp, np.eye(2), np.ones(2))
-        atexit.register(client.shutdown)
-    return Job(partial(call, two), [peer("One worker", partial(call, one), identical, floor=1.6)])
+    return Client(LocalCluster(n_workers=2, threads_per_worker=1, **local), set_as_default=False)
+
+
+def resized(n_workers):
+    client = local_client()
+    client.cluster.scale(n_workers)
+    while len(client.nthreads()) != n_workers:
+        time.sleep(0.1)
+    client.run(sparsuit.omp, np.eye(2), np.ones(2))  # loads the kernels
+    return client
+
+
+def workers(call):
+    """The tests compare a cluster's answer with the local one."""
+
+    def on_one():
+        result = timed(partial(call, resized(1)))
+        resized(2)
+        return result
+
+    return Job(partial(call, resized(2)), [Peer("One worker", on_one, identical, floor=1.6)])
 
 
 def remote_coding(seed):
@@ -84,7 +100,7 @@ def remote_coding(seed):
 
 
 def remote_expression(seed):
-    X = union_of_subspaces(10, 10, 100, 16_000, noise=0.1, random_state=seed)[0]
+    X = union_of_subspaces(10, 10, 100, 15_000, noise=0.1, random_state=seed)[0]
     return workers(lambda client: sparsuit.self_express(X, 5, client=client))
 
 
@@ -104,4 +120,4 @@ def jobs(seed):
         yield f"`{work.__name__}`, 1,024 x 1,024", partial(tenfold, partial(picture, seed, work), 320**2, 1024**2)
     yield "Two threads: `omp`, 256 x 1,024, 30,000 signals", partial(threads, seed)
     yield "Two Dask workers: `omp`, 512 x 2,048, 300,000 signals", partial(remote_coding, seed)
-    yield "Two Dask workers: `self_express`, 160,000 points in R^100", partial(remote_expression, seed)
+    yield "Two Dask workers: `self_express`, 150,000 points in R^100", partial(remote_expression, seed)

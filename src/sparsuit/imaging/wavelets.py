@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.colours import colour_axes
+from sparsuit.imaging.filters import join, split
 from sparsuit.structures.trees import Tree, WaveletTree
 
 # The coarsest scale has sides of about 2 to this power.
@@ -20,9 +21,10 @@ class WaveletTransform:
     """Where a side is odd, its last sample passes to the next scale unchanged, and one detail is always zero."""
 
     def __init__(self, tree: WaveletTree) -> None:
-        self.tree, self._wavelet = tree, pywt.Wavelet(tree.wavelet)
-        if not self._wavelet.orthogonal or tree.wavelet == "dmey":
+        self.tree, wavelet = tree, pywt.Wavelet(tree.wavelet)
+        if not wavelet.orthogonal or tree.wavelet == "dmey":
             raise ValueError(f"the wavelet must be orthogonal, such as haar, db4 or sym8, not {tree.wavelet!r}")
+        self._filters = np.array([wavelet.dec_lo, wavelet.dec_hi])
 
     def analyse(self, image: Array) -> Array:
         coef = np.zeros(self.tree.layout, image.dtype)
@@ -49,14 +51,14 @@ class WaveletTransform:
 
     def _split(self, values: Array, axis: int) -> tuple[Array, Array]:
         if values.shape[axis] % 2 == 0:
-            return pywt.dwt(values, self._wavelet, "periodization", axis)
+            return split(values, self._filters, axis)
         even, last = np.split(values, [-1], axis)
         low, high = self._split(even, axis) if even.size else (even, even)
         return np.concatenate([low, last], axis), np.concatenate([high, 0 * last], axis)
 
     def _join(self, low: Array, high: Array, axis: int, side: int) -> Array:
         if side % 2 == 0:
-            return pywt.idwt(low, high, self._wavelet, "periodization", axis)
+            return join(low, high, self._filters, axis)
         (low, last), (high, _) = np.split(low, [-1], axis), np.split(high, [-1], axis)
         return np.concatenate([self._join(low, high, axis, side - 1) if side > 1 else low, last], axis)
 

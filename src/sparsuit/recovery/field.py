@@ -36,7 +36,8 @@ class PairField:
         degrees = np.diff(graph.indptr)
         sources, n_bands = np.repeat(np.arange(len(bands)), degrees), len(shares)
         self._order, is_forest = _sweep_order(graph)
-        self._place = np.argsort(self._order).astype(np.int32)
+        place = np.argsort(self._order)
+        self._is_outward = place[graph.indices] > place[sources]
         self._sweeps = 1 if is_forest else _LOOPY_SWEEPS
         self._starts, self._targets = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
         self._reverse = (
@@ -76,7 +77,7 @@ class PairField:
         beliefs = np.empty((len(self._bands), N_STATES), np.float32)
         state_counts, pair_counts = np.zeros(self._shares.shape), np.zeros(factors.shape)
         _propagate(
-            (self._starts, self._targets, self._reverse, self._kinds, self._order, self._place),
+            (self._starts, self._targets, self._reverse, self._kinds, self._order, self._is_outward),
             (likelihood, self._shares.astype(np.float32), self._bands, self._odds, factors),
             self._messages,
             self._sweeps,
@@ -139,7 +140,7 @@ def _propagate(
     pair_counts: Array,
 ) -> None:
     """Pass messages inwards and outwards. The last pass out also counts the states and their pairs."""
-    starts, targets, reverse, kinds, order, place = graph
+    starts, targets, reverse, kinds, order, leads_out = graph
     bands, factors = model[2], model[4]
     for sweep in range(2 * n_sweeps):
         is_outward, is_last = sweep % 2 == 1, sweep == 2 * n_sweeps - 1
@@ -151,8 +152,7 @@ def _propagate(
                     beliefs[node, state] = belief[state]
                     state_counts[bands[node], state] += belief[state]
             for edge in range(starts[node], starts[node + 1]):
-                is_ahead = (place[targets[edge]] > place[node]) == is_outward
-                if is_ahead:
+                if leads_out[edge] == is_outward:
                     _send(_without(belief, messages[edge]), factors[kinds[edge]], messages[reverse[edge]])
                 elif is_last:
                     theirs = _without(beliefs[targets[edge]], messages[reverse[edge]])
