@@ -1,24 +1,17 @@
-"""Accuracy and speed of subspace clustering, beside scikit-learn and plain SSC-OMP."""
+"""The accuracy of subspace clustering, beside scikit-learn and plain SSC-OMP."""
 
 import itertools
-import resource
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import pywt.data
-from common import face_pairs, header, load, race, row, run_sections, timed
+from common import face_pairs, header, load, row, run_sections
 from scattering import scattering_features
-from scipy import sparse
 from sklearn import datasets as bundled
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.metrics import roc_auc_score
-from sklearn.neighbors import kneighbors_graph
-from sklearn.preprocessing import normalize
-from threadpoolctl import threadpool_limits
 
-from sparsuit import SubspaceClustering, self_express
+from sparsuit import SubspaceClustering
 from sparsuit.datasets import union_of_subspaces
 from sparsuit.metrics import clustering_accuracy
 
@@ -31,22 +24,6 @@ METHODS = {
     "k-means": lambda k, seed: KMeans(k, n_init=3, random_state=seed),
     "SSC-OMP": lambda k, seed: SubspaceClustering(k, affinity="omp", n_nonzero=10, refine=False, random_state=seed),
 }
-
-
-def plain_self_express(X, n_nonzero):
-    """The usual research code: a matrix-vector product and `lstsq` in each step."""
-    X = normalize(X)
-    codes = sparse.lil_array((len(X), len(X)))
-    for i, point in enumerate(X):
-        residual, support = point, []
-        for _ in range(n_nonzero):
-            scores = np.abs(X @ residual)
-            scores[[i, *support]] = 0
-            support.append(int(scores.argmax()))
-            coef = np.linalg.lstsq(X[support].T, point)[0]
-            residual = point - coef @ X[support]
-        codes[i, support] = coef
-    return codes.tocsr()
 
 
 def motions(folder):
@@ -164,30 +141,6 @@ def damage(given):
         row(f"Noise {noise}", *np.mean(results, axis=0))
 
 
-def _time_and_memory(n_points):
-    SubspaceClustering(5).fit(union_of_subspaces(5, 6, 9, 200)[0])
-    X, _ = union_of_subspaces(5, 6, 9, n_points // 5)
-    return race(lambda: SubspaceClustering(5).fit(X), rounds=3)[0], resource.getrusage(0).ru_maxrss / 2**20
-
-
-def speed(given):
-    header("Work", "sparsuit, s", "Peer, s", "Ratio")
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        (small, _), (large, gigabytes) = fresh.map(_time_and_memory, [100_000, 1_000_000])
-    row(f"A million points ({gigabytes:.2f} GB), beside 100,000", large, small, small / large)
-    faces, _ = load(given.data, "yaleb")
-    with threadpool_limits(1):
-        codes, peer = timed(lambda: plain_self_express(faces, 5))
-        assert abs(codes - self_express(normalize(faces), 5)).max() < 1e-9
-        ours = race(lambda: self_express(faces, 5, n_jobs=1))[0]
-    row("`self_express`, Yale B, 5 atoms, one thread; the plain loop", ours, peer, peer / ours)
-    ours, peer = race(lambda: SubspaceClustering(38).fit(faces), lambda: plain_self_express(faces, 10), rounds=2)
-    row("Cluster Yale B; the plain loop with 10 atoms", ours, peer, peer / ours)
-    X, _ = load(given.data, "mnist")
-    ours, peer = race(lambda: SubspaceClustering(10).fit(X), lambda: kneighbors_graph(X, 10), rounds=1)
-    row("Cluster MNIST; scikit-learn's exact neighbor graph alone", ours, peer, peer / ours)
-
-
 if __name__ == "__main__":
-    sections = (accuracy, pairs, digits, held_out, paper, counting, damage, speed)
+    sections = (accuracy, pairs, digits, held_out, paper, counting, damage)
     run_sections(__doc__, {section.__name__: section for section in sections})

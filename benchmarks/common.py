@@ -68,11 +68,6 @@ def timed(call):
     return result, time.perf_counter() - start
 
 
-def race(*calls, rounds=5):
-    """Each call's best time. They take turns, so that a slow spell of the machine hits them all."""
-    return np.min([[timed(call)[1] for call in calls] for _ in range(rounds)], axis=0)
-
-
 def header(*names):
     row(*names)
     row(*["---"] * len(names))

@@ -12,7 +12,6 @@ from common import foregrounds, header, photograph, row, run_sections, timed
 from jobs.imaging import patch_pipeline
 from PIL import Image, ImageDraw, ImageFont
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 import sparsuit
 from sparsuit import datasets, imaging
@@ -80,6 +79,21 @@ def line(given):
     row("The paper's StructOMP", 0.024, 0.017, 0.014, 0.013, 0.013, 0.012, 0.012)
     for name in ("recover", "struct_omp", "SPGL1"):
         row(name, *(errors(name, m, 1e-5 / np.sqrt(m), 50, datasets.weakly_sparse_line()).mean() for m in counts))
+
+
+def budgeted(given):
+    header("`struct_omp`, given its budget", "Mean error")
+    errors = [
+        relative_error(x, sparsuit.struct_omp(A, y, LINE, budget=136).coef) for A, y, x in line_trials(192, 0.01, 100)
+    ]
+    row("The paper's line, 192 measurements", np.mean(errors))
+    grid, errors = sparsuit.Grid((60, 80)), []
+    for seed, x in enumerate(foregrounds(given.data)[:, ::2, ::2].reshape(-1, 4800, 3)):
+        support = x.any(axis=1)
+        A = datasets.gaussian_matrix(3 * support.sum(), len(x), random_state=seed)
+        fit = sparsuit.struct_omp(A, A @ x, grid, budget=grid.complexity(support), shared_support=True)
+        errors.append(relative_error(x, fit.coef))
+    row("Video foreground, 60 x 80, 3 measurements a nonzero", np.mean(errors))
 
 
 def video(given):
@@ -158,7 +172,7 @@ def thin(given):
 
 
 def photographs(given):
-    header("Random sampling, sym4", "reconstruct, dB", "Basis pursuit, dB", "Share of its time")
+    header("Random sampling, sym4", "reconstruct, dB", "Basis pursuit, dB")
     results = []
     for name, side, share in [
         ("camera", 128, 0.15),
@@ -173,10 +187,9 @@ def photographs(given):
         image = photograph(name, side)
         A = imaging.random_sampling(image.shape, int(share * image.size), random_state=side)
         composed, y, truth, _ = peers.in_wavelets(A, image, "sym4")
-        with threadpool_limits(1):
-            ours, seconds = timed(lambda A=A, y=y, shape=image.shape: imaging.reconstruct(A, y, shape))
-            theirs, their_seconds = timed(lambda A=composed, y=y: peers.basis_pursuit(A, y))
-        results.append((psnr(image, ours), psnr(truth, theirs), seconds / their_seconds))
+        results.append(
+            (psnr(image, imaging.reconstruct(A, y, image.shape)), psnr(truth, peers.basis_pursuit(composed, y)))
+        )
         row(f"{name}, {side} x {side}, {share:.0%}", *results[-1])
     row("Mean", *np.mean(results, axis=0))
 
@@ -252,5 +265,6 @@ def safety(given):
 
 if __name__ == "__main__":
     run_sections(
-        __doc__, {each.__name__: each for each in (line, video, thin, photographs, fourier, ecg, patches, safety)}
+        __doc__,
+        {each.__name__: each for each in (line, budgeted, video, thin, photographs, fourier, ecg, patches, safety)},
     )

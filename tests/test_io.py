@@ -211,3 +211,9 @@ def test_public_files(data_folder):
     stiffness = io.read_matrix(raw / "lund_a.mtx")
     assert ((stiffness != stiffness.T).nnz, stiffness.nnz) == (0, 2449)
     assert len(io.read_gmt(raw / "h.all.v7.0.symbols.gmt")["HALLMARK_P53_PATHWAY"]) == 200
+
+
+def test_a_graph_file_of_one_column_is_not_taken_for_groups(tmp_path):
+    (tmp_path / "edges.txt").write_text("a\nb\nc\n")
+    with pytest.raises(ValueError, match="two features on each line"):
+        io.read_structure(f"graph:{tmp_path / 'edges.txt'}", 3, ["a", "b", "c"])

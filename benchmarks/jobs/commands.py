@@ -15,7 +15,7 @@ from selection import correlated
 
 from jobs import structures
 from jobs.coding import problem
-from jobs.race import Job, by_loss, equal, peer
+from jobs.race import AS_GOOD, Job, by_loss, equal, peer
 from sparsuit import io
 from sparsuit.datasets import overcomplete_dct, union_of_subspaces
 from sparsuit.metrics import clustering_accuracy, relative_error
@@ -116,6 +116,18 @@ def picture(seed, name, side):
     )
 
 
+def start_up(is_first):
+    scratch, theirs = tempfile.TemporaryDirectory(), "from sklearn.linear_model import orthogonal_mp as omp"
+
+    def run(line):
+        cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=scratch.name)} if is_first else {}
+        script = f"import numpy as np; {line}; omp(np.eye(3), np.arange(3.0))"
+        subprocess.run([sys.executable, "-c", script], env=ONE_THREAD | cache, check=True)
+
+    peers = [peer("scikit-learn", partial(run, theirs), lambda *_: AS_GOOD, floor=None)]
+    return Job(partial(run, "from sparsuit import omp"), peers, memory=lambda _: None)
+
+
 def read(seed):
     scratch = tempfile.TemporaryDirectory()
     values = np.random.default_rng(seed).standard_normal((210_000, 100))
@@ -138,4 +150,6 @@ def jobs(seed):
     for name in "denoise", "inpaint":
         for side in 128, 1024:
             yield f"`{name}`, {side:,} x {side:,}", partial(picture, seed, name, side)
+    yield "Import and call `omp`, the first time ever", partial(start_up, True)
+    yield "Import and call `omp`, later", partial(start_up, False)
     yield "Reading a CSV of 200 MB", partial(read, seed)

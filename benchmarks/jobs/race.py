@@ -90,7 +90,8 @@ def measure(name, prepare):
     floors = [(ratio >= each.floor, verdict) for ratio, verdict, each in standings if each.floor]
     is_short = any(not is_met and verdict != PEER_WORSE for is_met, verdict in floors)
     floor = "**short**" if is_short else "met" if floors and all(is_met for is_met, _ in floors) else ""
-    line = f"| {name} | {_duration(best[0])} | {_rounded(peak / 1e6)} MB | {cells} | {floor} |"
+    memory = "" if peak is None else f"{_rounded(peak / 1e6)} MB"
+    line = f"| {name} | {_duration(best[0])} | {memory} | {cells} | {floor} |"
     return Row(line, OURS_WRONG not in verdicts)
 
 

@@ -107,7 +107,7 @@ def remote_expression(seed):
 def jobs(seed):
     yield "`omp`, 1,000,000 signals", partial(tenfold, partial(coding, seed), 10**5, 10**6)
     yield (
-        "`omp`, 10,000,000 signals in a file; the result is 1,090 MB",
+        "`omp`, 10,000,000 signals in a mapped file; the result is 1,090 MB",
         partial(tenfold, partial(mapped, seed), 10**6, 10**7),
     )
     yield "`SubspaceClustering`, 1,000,000 points", partial(tenfold, partial(clustering, seed), 10**5, 10**6)

@@ -40,19 +40,19 @@ STRUCTURES = {
 }
 
 
-def problem(seed, name, p, n_nonzero):
-    """Eight measurements a nonzero, or more for many features, with 1% noise."""
+def problem(seed, name, p, n_nonzero, plenty=2.5):
+    """`plenty * k * log(p / k)` measurements of k nonzeros, with 1% noise."""
     structure, rng, n_blocks = STRUCTURES[name](p), np.random.default_rng(seed), n_nonzero // 8
     draw = partial(structured_signal, structure, connected=name not in ("Groups", "Blocks"), random_state=seed)
     x = draw(max(round(n_blocks * n_nonzero / np.count_nonzero(draw(n_blocks))), 1))
-    m = int(np.count_nonzero(x) * 2.5 * np.log(p / n_nonzero))
+    m = int(np.count_nonzero(x) * plenty * np.log(p / n_nonzero))
     A = rng.standard_normal((p, m)).T if p <= _MATRIX_FEATURES else random_sampling(p, m, random_state=seed)
     A = A / np.linalg.norm(A, axis=0) if p <= _MATRIX_FEATURES else A
     return A, A @ x + 0.01 * np.std(A @ x) * rng.standard_normal(m), x, structure
 
 
-def solve(seed, solver, name, p, n_nonzero):
-    A, y, x, structure = problem(seed, name, p, n_nonzero)
+def solve(seed, solver, name, p, n_nonzero, plenty=2.5):
+    A, y, x, structure = problem(seed, name, p, n_nonzero, plenty)
     judge = by_loss(partial(relative_error, x), ratio=1.3)
     peers = [peer("SPGL1", partial(convex_peers.basis_pursuit, A, y, np.linalg.norm(y - A @ x)), judge)]
     if p <= _MATRIX_FEATURES:
@@ -61,7 +61,11 @@ def solve(seed, solver, name, p, n_nonzero):
 
 
 def jobs(seed):
+    for name in "Groups", "Line", "Grid":
+        for solver in sparsuit.struct_omp, sparsuit.recover:
+            scarce = partial(solve, seed, solver, name, 1024, 96, 1.2)
+            yield f"`{solver.__name__}`, `{name}`, 1,024 features, too few measurements for OMP", scarce
     for p, n_nonzero in (576, 32), (6400, 96), (1_048_576, 1000):
-        for name in STRUCTURES:
+        for name in STRUCTURES if p != 6400 else ("Groups", "Line", "Grid"):
             for solver in sparsuit.struct_omp, sparsuit.recover:
                 yield f"`{solver.__name__}`, `{name}`, {p:,} features", partial(solve, seed, solver, name, p, n_nonzero)

@@ -14,7 +14,6 @@ from sparsuit import SubspaceClustering
 from sparsuit.clustering import span
 from sparsuit.datasets import union_of_subspaces
 from sparsuit.metrics import clustering_accuracy, relative_error
-from sparsuit.pursuit import engine
 
 
 def accuracy(X, y, **options):
@@ -115,7 +114,7 @@ def test_word_counts_stay_sparse(rng):
 
 
 def test_no_square_matrix_is_held_beyond_the_budget(monkeypatch):
-    monkeypatch.setattr(engine, "GRAM_BYTES", 1 << 20)
+    monkeypatch.setattr(forms, "GRAM_BYTES", 1 << 20)
     X, y = union_of_subspaces(3, 4, 20, 3000)
     score, peak = peak_bytes(lambda: accuracy(X, y, affinity="omp", refine=False))
     assert score == 1

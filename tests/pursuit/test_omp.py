@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +10,9 @@ from scipy.optimize import nnls
 from sklearn.linear_model import orthogonal_mp
 
 from sparsuit import omp, self_express
+from sparsuit._runtime import blocks
 from sparsuit.datasets import overcomplete_dct
-from sparsuit.pursuit import engine
+from sparsuit.pursuit import engine, forms
 from sparsuit.pursuit.dictionary import with_gram, with_rough
 from tests import oracles
 
@@ -25,9 +28,9 @@ def form(request, monkeypatch):
         return with_gram(dictionary, exact=request.param == "exact gram", n_jobs=1), 1e-5
 
     if request.param == "peaks":  # wherever they can serve
-        monkeypatch.setattr(engine, "GRAM_BYTES", 0)
+        monkeypatch.setattr(forms, "GRAM_BYTES", 0)
     else:
-        monkeypatch.setattr(engine, "_choose_form", choose)
+        monkeypatch.setattr(engine, "choose_form", choose)
 
 
 def draw(rng, *shape, is_complex=False):
@@ -109,7 +112,7 @@ class TestEveryForm:
 
 @pytest.mark.parametrize(("n_features", "offset"), [(2, 0), (9, 0), (33, 0), (33, 300)])
 def test_peaks_lose_no_atom_however_close_the_points(rng, monkeypatch, n_features, offset):
-    monkeypatch.setattr(engine, "GRAM_BYTES", 0)
+    monkeypatch.setattr(forms, "GRAM_BYTES", 0)
     X = draw(rng, 1500, n_features) + offset
     X[700:720] = X[:20] * -2
     expected = [oracles.omp(X.T, X[i], 2, barred=[i]) for i in range(0, 1500, 7)]
@@ -174,3 +177,16 @@ def test_run_to_the_end_it_is_least_squares(m, p, seed, rule):
     fit = omp(A, y, p + 1, rule=rule)
     assert_allclose(A @ fit.coef, A @ np.linalg.lstsq(A, y)[0], atol=1e-8)
     assert (fit.n_nonzero <= np.linalg.matrix_rank(A)).all()
+
+
+def test_a_mapped_file_is_coded_in_little_more_memory_than_the_result(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1 << 18)
+    np.save(tmp_path / "y.npy", rng.standard_normal((60_000, 32), "f"))
+    A, y = rng.standard_normal((32, 64), "f"), np.load(tmp_path / "y.npy", "r").T
+    omp(A, y[:, :1000], 16)
+    tracemalloc.start()
+    fit = omp(A, y, 16, n_jobs=1)
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert fit.n_nonzero.min() == 16
+    assert peak < 1.4 * held

@@ -13,7 +13,7 @@ from sparsuit._runtime.types import Array
 #: An array of any library that follows the array API.
 Tensor = Any
 
-_DLPACK_CPU = 1
+_DLPACK_GPUS = 2, 10, 13  # CUDA, ROCm and managed CUDA
 # A block may take this share of a GPU's memory, or this many bytes of any other device's.
 _GPU_SHARE, _OTHER_BYTES = 1 / 24, 64 << 20
 
@@ -84,7 +84,7 @@ class Device:
 
     @property
     def is_gpu(self) -> bool:
-        return self.sample.__dlpack_device__()[0] != _DLPACK_CPU
+        return self.sample.__dlpack_device__()[0] in _DLPACK_GPUS
 
     @property
     def block_bytes(self) -> int:

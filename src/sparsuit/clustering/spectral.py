@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import linalg, sparse
 
+from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.eigen import leading_eigenvectors
-from sparsuit.pursuit.dictionary import unit_rows
 
 _LLOYD_STEPS = 30
 

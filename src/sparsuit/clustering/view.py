@@ -7,11 +7,11 @@ import numpy as np
 from scipy import optimize, sparse
 
 from sparsuit._runtime.blocks import map_rows
+from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.axes import principal_axes
 from sparsuit.clustering.duplicates import find_copies
 from sparsuit.clustering.subspaces import row_norms, spread
-from sparsuit.pursuit.dictionary import unit_rows
 
 # The added coordinate, in units of the data's radius. Larger makes angles closer to Euclidean distances.
 _HEIGHT = 2.0

@@ -7,9 +7,9 @@ from scipy import linalg
 
 from sparsuit._runtime.checks import as_points, dense
 from sparsuit._runtime.hardware import Hardware
+from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.types import Array
 from sparsuit.clustering.neighbors import most_similar
-from sparsuit.pursuit.dictionary import unit_rows
 
 _ROUNDING = 1e-10
 

@@ -62,6 +62,8 @@ def read_structure(form: str, n_features: int, feature_names: list[str] | None =
         values = read_matrix(detail)
         return Graph(values) if kind == "graph" else (Groups if kind == "groups" else Tree)(values.ravel())
     rows = _short_rows(path)
+    if kind == "graph" and len(rows[0]) == 1:
+        raise ValueError(f"{path} must have two features on each line, but it starts with {rows[0][0]!r}")
     if kind == "tree" or len(rows[0]) == 1:
         cells = [row[-1] for row in rows[len(rows) == n_features + 1 :]]  # one more is a header
         return (

@@ -11,10 +11,11 @@ import math
 import numpy as np
 
 from sparsuit._runtime.jit import inline, lanes_kernel, routine, view
+from sparsuit._runtime.norms import safe_norm
 from sparsuit._runtime.reference import by_reference
 from sparsuit._runtime.rows import add_row, combine, convert, dot, fill, multiply, set_scaled
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.dictionary import GRAM_UNIT, ROUNDING, Dictionary, safe_norm
+from sparsuit.pursuit.dictionary import GRAM_UNIT, ROUNDING, Dictionary
 from sparsuit.pursuit.greedy import Answers, Pursuit, Rules, advance, carry_on
 from sparsuit.pursuit.least_squares import fit_at, reset, write_combination, write_residual
 from sparsuit.pursuit.peaks import find_best

@@ -1,4 +1,4 @@
-"""A dictionary as the kernels take it: real columns of unit norm, and perhaps their Gram matrix."""
+"""A dictionary as the kernels take it: real columns of unit norm, and the rough copies that a form needs."""
 
 from typing import Any, NamedTuple
 
@@ -7,10 +7,12 @@ from scipy import sparse
 
 from sparsuit._runtime.blocks import run_blocks
 from sparsuit._runtime.checks import check_finite, dense
-from sparsuit._runtime.jit import inline, kernel
+from sparsuit._runtime.jit import kernel
 from sparsuit._runtime.lanes import padded, padded_zeros
+from sparsuit._runtime.norms import normalise_rows, unit_rows
 from sparsuit._runtime.pairs import ROWS_AT_ONCE
-from sparsuit._runtime.rows import Rows, SparseRows, dot, set_scaled
+from sparsuit._runtime.rows import Rows, SparseRows
+from sparsuit._runtime.transpose import transpose
 from sparsuit._runtime.types import Array, Matrix
 
 #: Half the spacing of float32 at 1: the most that one rounding can lose, relatively.
@@ -24,8 +26,7 @@ FULL_SCALE = 32767
 GRAM_UNIT = 1 / FULL_SCALE
 #: Rounded atoms come in groups of this many.
 GROUP = 4 * ROWS_AT_ONCE
-_GRAM_TILE, _STRIP = 512, 8
-_COMPILED = tuple(map(np.dtype, "dfh"))
+_GRAM_TILE = 512
 _NO_GRAM = np.zeros((0, 0))
 _NO_ROUGH = np.zeros((0, 0), np.float32)
 _NO_INTEGERS = np.zeros((0, 0), np.int16)
@@ -67,29 +68,15 @@ def make_dictionary(planes: list[Matrix], *, name: str = "A") -> Dictionary:
     else:
         columns = padded_zeros((len(planes) * stride, n_rows))
         for at, plane in zip(range(0, len(columns), stride), planes, strict=True):
-            _transpose(plane, columns[at : at + n_atoms, :n_rows])
+            transpose(plane, columns[at : at + n_atoms, :n_rows])
         norms = np.empty(len(columns))
-        _normalise_rows(columns, norms)
+        normalise_rows(columns, norms)
         rough, terms = _NO_ROUGH, n_rows
     if not np.isfinite(norms).all():
         check_finite(name, planes[0])
         raise ValueError(f"{name} has a column whose norm is too large for float64")
     error = (terms + 4) * ROUNDING
     return Dictionary(columns, norms, stride, _NO_GRAM, rough, rough, _NO_INTEGERS, _NO_INTEGERS, error, error)
-
-
-def unit_rows(matrix: Matrix) -> tuple[Matrix, Array]:
-    """A float64 copy with rows of unit norm, and the norms. Rows of zeros stay as they are."""
-    if not sparse.issparse(matrix):
-        unit, norms = padded_zeros(matrix.shape), np.empty(len(matrix))
-        unit[:, : matrix.shape[1]] = matrix
-        _normalise_rows(unit, norms)
-        return unit[:, : matrix.shape[1]], norms
-    csr = sparse.csr_array(matrix, dtype=np.float64, copy=True)
-    csr.sum_duplicates()
-    norms = np.empty(csr.shape[0])
-    _normalise_sparse_rows(csr.indptr.astype(np.int64), csr.data, norms)
-    return csr, norms
 
 
 def as_matrix(dictionary: Dictionary) -> Matrix:
@@ -106,7 +93,7 @@ def with_rough(dictionary: Dictionary, *, masked: bool) -> Dictionary:
     if isinstance(rough := dictionary.rough, SparseRows):
         return dictionary._replace(rough_squares=rough._replace(values=rough.values**2)) if masked else dictionary
     rough = padded_zeros(dictionary.columns.shape[::-1], np.float32)
-    _transpose(dictionary.columns, rough)
+    transpose(dictionary.columns, rough)
     return dictionary._replace(rough=rough, rough_squares=rough**2 if masked else rough, rounded=_NO_INTEGERS)
 
 
@@ -161,70 +148,10 @@ def realigned(dictionary: Dictionary) -> Dictionary:
 def _set_symmetric(matrix: Array, rows: slice, others: slice, tile: Array) -> None:
     matrix[rows, others] = tile
     if rows != others:
-        _transpose(tile, matrix[others, rows])
-
-
-def _transpose(source: Array, out: Array) -> None:
-    """`out[:] = source.T`. NumPy takes three times as long, when that changes the order in memory."""
-    if source.flags.c_contiguous and source.flags.aligned and source.dtype in _COMPILED:
-        source = source.view()
-        source.flags.writeable = False  # so that read-only input needs no kernel of its own
-        _transpose_strips(source, out)
-    else:
-        out[:] = source.T
-
-
-@kernel
-def _transpose_strips(source: Array, out: Array) -> None:
-    n_rows, n_columns = source.shape
-    for top in range(0, n_rows - n_rows % _STRIP, _STRIP):
-        for column in range(n_columns):
-            for row in range(_STRIP):
-                out[np.uint64(column), np.uint64(top + row)] = source[np.uint64(top + row), np.uint64(column)]
-    for row in range(n_rows - n_rows % _STRIP, n_rows):
-        for column in range(n_columns):
-            out[column, row] = source[row, column]
-
-
-@inline
-def safe_norm(vector: Array) -> float:
-    """The norm of a padded vector, even where its squares would overflow or underflow."""
-    return _safe_root(dot(vector, vector, len(vector)), vector)
-
-
-@inline
-def _safe_root(energy: float, vector: Array) -> float:
-    if 1e-280 < energy < 1e280 or np.isnan(energy):
-        return np.sqrt(energy)
-    shift = 2.0**-600 if energy > 1 else 2.0**600
-    energy = 0.0
-    for value in vector:
-        shifted = np.ldexp(value, -600 if shift < 1 else 600)
-        energy += shifted * shifted
-    return np.sqrt(energy) / shift
+        transpose(tile, matrix[others, rows])
 
 
 @kernel
 def _round(values: Array, out: Array) -> None:
     for i in range(len(values)):
         out[i] = np.int32(np.rint(min(max(values[i] * FULL_SCALE, -FULL_SCALE), FULL_SCALE)))
-
-
-@kernel
-def _normalise_rows(rows: Array, norms: Array) -> None:
-    for i in range(len(rows)):
-        norm = safe_norm(rows[i])
-        norms[i] = norm if not norm < 1e-300 else 0.0  # its reciprocal must be finite
-        set_scaled(rows[i], rows[i], 1 / norm if norms[i] else 0.0, rows.shape[1])
-
-
-@kernel
-def _normalise_sparse_rows(starts: Array, values: Array, norms: Array) -> None:
-    for i in range(len(norms)):
-        row, energy = values[starts[i] : starts[i + 1]], 0.0
-        for value in row:
-            energy += value * value
-        norm = _safe_root(energy, row)
-        norms[i] = norm if not norm < 1e-300 else 0.0
-        for at in range(len(row)):
-            row[at] *= 1 / norm if norms[i] else 0.0

@@ -1,4 +1,4 @@
-"""Run the pursuit kernel over many signals: choose its form, cut the work into blocks, and gather."""
+"""Run the pursuit kernel over many signals: cut the work into blocks, run again what must be, and gather."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,43 +10,21 @@ import numpy as np
 from sparsuit._runtime.blocks import INLINE_SECONDS, block_size, run_blocks
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.jit import kernel
-from sparsuit._runtime.rows import SparseRows
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.batch import pursue_block
-from sparsuit.pursuit.dictionary import GRAM_BYTES, Dictionary, realigned, with_gram, with_rough, with_rounded
+from sparsuit.pursuit.dictionary import Dictionary, realigned, with_rough
+from sparsuit.pursuit.forms import choose_form
 from sparsuit.pursuit.greedy import Answers, Rules
 from sparsuit.pursuit.result import Codes, Outcome, Paths, Stop
+from sparsuit.pursuit.settings import Settings, exact_share
 from sparsuit.pursuit.workspace import Signals, workspace_for
 
-# Rough seconds for one multiply-add. Only their ratios and order of magnitude matter.
-_IN_INTEGERS, _IN_BLAS, _FROM_CACHE, _SCATTERED = 6e-12, 1.5e-11, 6e-11, 1e-9
 # A pursuit of unknown length first gets room for this many atoms, then four times more, and so on.
 _FIRST_CAPACITY = 64
 
 
 class NotFiniteError(ValueError):
     """A signal has a NaN or an infinity, or its norm overflows."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    n_atoms: int
-    n_nonzero: int | None
-    by_code_length: bool = False
-    ols: bool = False
-    positive: bool = False
-    ridge: float = 0.0
-    precision: float = float(np.finfo(np.float64).eps)
-    keep_path: bool = False
-
-    def most_atoms(self, n_measurements: int) -> int:
-        rank = self.n_atoms if self.ridge else min(n_measurements, self.n_atoms)
-        return min(self.n_nonzero or rank, rank)
-
-
-def exact_share(precision: float) -> float:
-    """The share of a signal's energy that rounding alone can leave, in data of this precision."""
-    return max(4 * precision, 2e-14) ** 2
 
 
 @dataclass
@@ -101,7 +79,7 @@ def pursue(
     is_open_ended = settings.by_code_length or bool(sample.max_residual.any())
     capacity = min(most, _FIRST_CAPACITY if is_open_ended else 16 * _FIRST_CAPACITY)
     n_steps = min(most, max(length // 8, 4)) if is_open_ended else most
-    dictionary, seconds = _choose_form(dictionary, sample, settings, n_signals, n_steps, n_jobs)
+    dictionary, seconds = choose_form(dictionary, sample, settings, n_signals, n_steps, n_jobs)
     job = _Job(dictionary, settings, capacity, decode)
     if n_signals == 0 or (n_signals == 1 and seconds < INLINE_SECONDS):
         return job.pursue(dictionary, sample, capacity, np.zeros(1, np.bool_))
@@ -118,43 +96,6 @@ def pursue(
     )
     running = {"n_jobs": n_jobs, "progress": progress, "client": client}
     return run_blocks(job, n_signals, size, seconds_each=seconds, read=read, gather=Outcome.join, **running)
-
-
-def _choose_form(
-    dictionary: Dictionary, sample: Signals, settings: Settings, n_signals: int, n_steps: int, n_jobs: int | None
-) -> tuple[Dictionary, float]:
-    """Add what the fastest form needs. Also estimate the seconds that a signal takes."""
-    _, n_channels, length = sample.values.shape
-    n_columns = len(dictionary.norms)
-    n_steps *= n_columns // dictionary.stride
-    pairs = n_steps**2 / 2
-    if isinstance(dictionary.rough, SparseRows):
-        entries = len(dictionary.rough.values)
-        product = _SCATTERED * entries
-        gram = _SCATTERED * (float(np.sum(np.diff(dictionary.rough.starts) ** 2.0)) + 3 * n_columns**2)
-        crossing, exact_gram = _SCATTERED * pairs * entries / n_columns, _SCATTERED * n_columns**2
-    else:
-        product = length * n_columns * (_IN_BLAS if n_signals >= 16 else _FROM_CACHE)
-        gram = exact_gram = n_columns**2 * (_IN_BLAS * length / 2 + _SCATTERED)
-        crossing = pairs * (2 * _FROM_CACHE * length + 4 * _SCATTERED)
-    shared = n_steps * (1e-7 + 3 * _FROM_CACHE * n_columns * n_channels)
-    shared += 0 if len(sample.atoms) else n_channels * product
-    by_residual = shared + n_steps * product + 2 * crossing
-    by_gram = shared + _FROM_CACHE * pairs * n_columns + crossing
-
-    is_masked = sample.observed.shape[1] > 0
-    is_plain = not (is_masked or settings.ols or settings.positive or settings.ridge)
-    has_peaks = (
-        is_plain and n_channels * n_columns == dictionary.stride and not isinstance(dictionary.rough, SparseRows)
-    )
-    if has_peaks:
-        scan = n_columns * length * (_IN_INTEGERS if n_signals >= 16 else _FROM_CACHE / 2)
-        by_residual = n_steps * (4e-7 + 3 * _SCATTERED * length + scan) + 2 * crossing
-
-    if is_masked or 2 * n_columns**2 > GRAM_BYTES or gram > n_signals * (by_residual - by_gram):
-        return with_rounded(dictionary) if has_peaks else with_rough(dictionary, masked=is_masked), by_residual
-    exact = 10 * n_columns**2 <= GRAM_BYTES and exact_gram < n_signals * crossing
-    return with_gram(with_rough(dictionary, masked=False), exact=exact, n_jobs=n_jobs), by_gram - exact * crossing
 
 
 def _pursue_signals(
@@ -186,18 +127,18 @@ def _pursue_signals(
 
     paths = None
     if settings.keep_path:
-        paths = Paths(np.count_nonzero(answers.sizes[:, 1:], axis=1), _pack(answers, 1, n_entries))
+        paths = Paths(np.count_nonzero(answers.sizes[:, 1:], axis=1), _pack(answers, 1, n_entries, settings))
         paths = paths._replace(codes=paths.codes._replace(sizes=paths.codes.sizes[paths.codes.sizes > 0]))
-    return Outcome(_pack(answers, 0, 1), paths, answers.residual_norm, answers.stop)
+    return Outcome(_pack(answers, 0, 1, settings), paths, answers.residual_norm, answers.stop)
 
 
-def _pack(answers: Answers, first: int, last: int) -> Codes:
+def _pack(answers: Answers, first: int, last: int, settings: Settings) -> Codes:
     """Entries `first` up to `last` of every signal, without their padding."""
     sizes = answers.sizes[:, first:last].ravel()
     n_entries = int(sizes.sum())
     codes = Codes(sizes, np.empty(n_entries, np.int32), np.empty((n_entries, *answers.coef.shape[3:])))
     _copy_entries(answers, first, last, codes.atoms, codes.coef.reshape(-1))
-    return codes
+    return Codes(sizes, codes.atoms, codes.coef.astype(settings.coef_type, copy=False))
 
 
 @kernel

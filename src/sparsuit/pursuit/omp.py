@@ -7,17 +7,16 @@ from typing import Any, Literal
 import numpy as np
 
 from sparsuit._runtime.checks import as_numbers, check_choice, check_count
-from sparsuit._runtime.devices import Device
 from sparsuit._runtime.distributed import chunk_length
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.device.batch import Atoms, can_hold
-from sparsuit.pursuit.device.driver import Job, pursue_on_device
+from sparsuit.pursuit.device.jobs import code_on_device
 from sparsuit.pursuit.device.result import DeviceFit, Piece, gather
 from sparsuit.pursuit.encoding import Encoding
-from sparsuit.pursuit.engine import NotFiniteError, Settings, pursue
+from sparsuit.pursuit.engine import NotFiniteError, pursue
 from sparsuit.pursuit.problem import Problem
 from sparsuit.pursuit.result import Outcome, SparseFit
+from sparsuit.pursuit.settings import Settings
 from sparsuit.pursuit.workspace import Signals
 
 _NO_ATOMS = np.zeros(0, np.int64)
@@ -107,15 +106,14 @@ def omp(
         positive=bool(positive),
         precision=problem.precision,
         keep_path=bool(path),
+        coef_type=np.float32 if problem.dtype.char in "fF" else np.float64,
     )
     limits = _residual_limits(max_residual, problem.n_tasks)
     if problem.has_operators and (positive or rule == "ols" or observed is not None or client is not None):
         raise ValueError('positive, observed, client and rule="ols" need A as a matrix, not an operator')
 
-    pieces: list[Piece] = []
-    rest = paths = None
-    if hardware.device and _suits(hardware.device, problem, settings):
-        pieces, rest = _on_device(problem, settings, limits, hardware)
+    pieces, rest = code_on_device(problem, settings, limits, hardware)
+    paths = None
     if rest is None or len(rest):
         solve = _with_operator if problem.has_operators else functools.partial(_with_matrix, tasks=rest)
         outcome = problem.restore(solve(problem, settings, limits, hardware))
@@ -126,28 +124,6 @@ def omp(
     if problem.home:
         return DeviceFit(problem.home, pieces, paths, problem.dtype, problem.n_atoms, problem.is_single)
     return SparseFit(*gather(pieces, problem.dtype), problem.n_atoms, problem.is_single)
-
-
-def _suits(device: Device, problem: Problem, settings: Settings) -> bool:
-    """A device needs many separate signals, and a matrix that it can hold dense."""
-    is_batch = problem.n_tasks > 0 and problem.signals_per_task == 1 and not settings.keep_path
-    return is_batch and not problem.has_operators and can_hold(device, problem.matrices[0])
-
-
-def _on_device(problem: Problem, settings: Settings, limits: Array, hardware: Hardware) -> tuple[list[Piece], Array]:
-    assert hardware.device
-    has_complex_atoms = problem.encoding.has_complex_atoms
-    job = Job(
-        Atoms(hardware.device, problem.matrices[0].T, is_complex=problem.is_complex),
-        settings,
-        problem.n_tasks,
-        lambda block: (*problem.columns(block), limits[block]),
-        is_open_ended=settings.by_code_length or bool(limits[: None if limits.strides[0] else 1].any()),
-        is_masked=problem.observed is not None,
-        n_planes=1 + has_complex_atoms,
-        n_channels=1 + (problem.is_complex and not has_complex_atoms),
-    )
-    return pursue_on_device(job, progress=hardware.progress)
 
 
 def _with_matrix(

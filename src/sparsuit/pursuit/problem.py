@@ -8,9 +8,10 @@ from scipy import sparse
 
 from sparsuit._runtime.checks import as_numbers, check_finite, dense, in_memory, precision_of
 from sparsuit._runtime.devices import fetched, home_of
+from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.operators import Operator, is_operator
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.pursuit.dictionary import Dictionary, make_dictionary, unit_rows
+from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
 from sparsuit.pursuit.encoding import Encoding, stack
 from sparsuit.pursuit.result import Outcome, Paths
 

@@ -12,7 +12,6 @@ from sparsuit._runtime.reference import by_reference
 from sparsuit._runtime.rows import set_scaled
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.dictionary import Dictionary, as_matrix
-from sparsuit.pursuit.engine import exact_share
 from sparsuit.pursuit.least_squares import (
     Fit,
     append,
@@ -24,6 +23,7 @@ from sparsuit.pursuit.least_squares import (
     write_residual,
 )
 from sparsuit.pursuit.problem import Problem
+from sparsuit.pursuit.settings import exact_share
 
 _FIRST_CAPACITY = 128
 # An operator's first features come one block a step, as in the papers. After that the support grows by a share.

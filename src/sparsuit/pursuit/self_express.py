@@ -9,12 +9,12 @@ from sparsuit._runtime.checks import as_points, check_amount, check_choice, chec
 from sparsuit._runtime.devices import home_of
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.pursuit.device.batch import Atoms, can_hold
-from sparsuit.pursuit.device.driver import Job, pursue_on_device
+from sparsuit.pursuit.device.jobs import express_on_device
 from sparsuit.pursuit.device.result import Piece, gather
 from sparsuit.pursuit.dictionary import make_dictionary
-from sparsuit.pursuit.engine import Settings, pursue
+from sparsuit.pursuit.engine import pursue
 from sparsuit.pursuit.result import Outcome
+from sparsuit.pursuit.settings import Settings
 from sparsuit.pursuit.workspace import Signals
 
 
@@ -68,18 +68,12 @@ def self_express(
         precision=precision_of(points),
     )
     limit = check_amount("max_residual", max_residual)
-    if hardware.device and can_hold(hardware.device, points):
-        atoms = Atoms(hardware.device, points, is_complex=False)
-
-        def read(block: slice) -> tuple[Any, None, Any]:
-            return atoms.rows[block, :].mT * atoms.norms[block], None, limit * atoms.norms[block]
-
-        job = Job(atoms, settings, n_points, read, is_open_ended=limit > 0, are_atoms=True)
-        pieces, rest = pursue_on_device(job, progress=progress)
-        if len(rest):
-            pieces.append(Piece.of(rest, _express(points, rest, limit, settings, hardware)))
-        return gather(pieces, np.float64).codes.rows(n_points)
-    return _express(points, np.arange(n_points), limit, settings, hardware).codes.rows(n_points)
+    pieces, rest = express_on_device(points, settings, limit, hardware)
+    if rest is None:
+        return _express(points, np.arange(n_points), limit, settings, hardware).codes.rows(n_points)
+    if len(rest):
+        pieces.append(Piece.of(rest, _express(points, rest, limit, settings, hardware)))
+    return gather(pieces, np.float64).codes.rows(n_points)
 
 
 def _express(points: Matrix, rows: Array, limit: float, settings: Settings, hardware: Hardware) -> Outcome:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import dense
+from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.pursuit.dictionary import unit_rows
 from sparsuit.pursuit.problem import Problem
 from sparsuit.recovery.linear import ExactStep, IterativeStep, LinearStep, SpectralStep
 

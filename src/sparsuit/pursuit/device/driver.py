@@ -16,8 +16,8 @@ from sparsuit.pursuit.device import lockstep
 from sparsuit.pursuit.device.batch import Atoms, Batch, to_unit_peak
 from sparsuit.pursuit.device.result import Piece
 from sparsuit.pursuit.device.stops import find_stops
-from sparsuit.pursuit.engine import Settings, exact_share
 from sparsuit.pursuit.result import Stop
+from sparsuit.pursuit.settings import Settings, exact_share
 
 # The most that the fused kernel's registers hold.
 _FUSED_ATOMS, _FUSED_STEPS = 8192, 64

@@ -12,8 +12,8 @@ from sparsuit._runtime.devices import Tensor
 from sparsuit.pursuit.device.batch import Atoms, Batch, Trace
 from sparsuit.pursuit.device.lockstep import LEAST_ROOM
 from sparsuit.pursuit.dictionary import GRAM_UNIT, ROUNDING
-from sparsuit.pursuit.engine import Settings
 from sparsuit.pursuit.least_squares import MAX_LOSS
+from sparsuit.pursuit.settings import Settings
 
 _UNIT, _ROUNDING, _MAX_LOSS, _LEAST_ROOM = map(tl.constexpr, (GRAM_UNIT, ROUNDING, MAX_LOSS, LEAST_ROOM))
 

@@ -2,7 +2,7 @@
 
 from sparsuit._runtime.devices import Tensor
 from sparsuit.pursuit.device.batch import Atoms, Batch, Trace, squared
-from sparsuit.pursuit.engine import Settings
+from sparsuit.pursuit.settings import Settings
 
 #: Under the OLS rule, an atom with less of its squared norm outside the span scores as if it had this.
 LEAST_ROOM = 1e-13

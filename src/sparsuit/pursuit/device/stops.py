@@ -6,8 +6,8 @@ from sparsuit._runtime.devices import Device, Tensor, to_host
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.code_length import PATIENCE_BITS, subset_bits
 from sparsuit.pursuit.device.batch import Batch, Trace
-from sparsuit.pursuit.engine import Settings, exact_share
 from sparsuit.pursuit.result import Stop
+from sparsuit.pursuit.settings import Settings, exact_share
 
 # A step is sound if it loses less precision than this, and lowers the energy by more than rounding could.
 _MAX_SPREAD, _OF_SIGNAL, _OF_RESIDUAL = 1e6, 1e-22, 1e-14

@@ -1,0 +1,61 @@
+"""Norms that neither overflow nor underflow, and rows divided by them."""
+
+import numpy as np
+from scipy import sparse
+
+from sparsuit._runtime.jit import inline, kernel
+from sparsuit._runtime.lanes import padded_zeros
+from sparsuit._runtime.rows import dot, set_scaled
+from sparsuit._runtime.types import Array, Matrix
+
+
+def unit_rows(matrix: Matrix) -> tuple[Matrix, Array]:
+    """A float64 copy with rows of unit norm, and the norms. Rows of zeros stay as they are."""
+    if not sparse.issparse(matrix):
+        unit, norms = padded_zeros(matrix.shape), np.empty(len(matrix))
+        unit[:, : matrix.shape[1]] = matrix
+        normalise_rows(unit, norms)
+        return unit[:, : matrix.shape[1]], norms
+    csr = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    csr.sum_duplicates()
+    norms = np.empty(csr.shape[0])
+    _normalise_sparse_rows(csr.indptr.astype(np.int64), csr.data, norms)
+    return csr, norms
+
+
+@inline
+def safe_norm(vector: Array) -> float:
+    """The norm of a padded vector, even where its squares would overflow or underflow."""
+    return _safe_root(dot(vector, vector, len(vector)), vector)
+
+
+@inline
+def _safe_root(energy: float, vector: Array) -> float:
+    if 1e-280 < energy < 1e280 or np.isnan(energy):
+        return np.sqrt(energy)
+    shift = 2.0**-600 if energy > 1 else 2.0**600
+    energy = 0.0
+    for value in vector:
+        shifted = np.ldexp(value, -600 if shift < 1 else 600)
+        energy += shifted * shifted
+    return np.sqrt(energy) / shift
+
+
+@kernel
+def normalise_rows(rows: Array, norms: Array) -> None:
+    for i in range(len(rows)):
+        norm = safe_norm(rows[i])
+        norms[i] = norm if not norm < 1e-300 else 0.0  # its reciprocal must be finite
+        set_scaled(rows[i], rows[i], 1 / norm if norms[i] else 0.0, rows.shape[1])
+
+
+@kernel
+def _normalise_sparse_rows(starts: Array, values: Array, norms: Array) -> None:
+    for i in range(len(norms)):
+        row, energy = values[starts[i] : starts[i + 1]], 0.0
+        for value in row:
+            energy += value * value
+        norm = _safe_root(energy, row)
+        norms[i] = norm if not norm < 1e-300 else 0.0
+        for at in range(len(row)):
+            row[at] *= 1 / norm if norms[i] else 0.0

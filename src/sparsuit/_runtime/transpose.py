@@ -1,0 +1,31 @@
+"""A transposing copy that stays in cache."""
+
+import numpy as np
+
+from sparsuit._runtime.jit import kernel
+from sparsuit._runtime.types import Array
+
+_STRIP = 8
+_COMPILED = tuple(map(np.dtype, "dfh"))
+
+
+def transpose(source: Array, out: Array) -> None:
+    """`out[:] = source.T`. NumPy takes three times as long, when that changes the order in memory."""
+    if source.flags.c_contiguous and source.flags.aligned and source.dtype in _COMPILED:
+        source = source.view()
+        source.flags.writeable = False  # so that read-only input needs no kernel of its own
+        _transpose_strips(source, out)
+    else:
+        out[:] = source.T
+
+
+@kernel
+def _transpose_strips(source: Array, out: Array) -> None:
+    n_rows, n_columns = source.shape
+    for top in range(0, n_rows - n_rows % _STRIP, _STRIP):
+        for column in range(n_columns):
+            for row in range(_STRIP):
+                out[np.uint64(column), np.uint64(top + row)] = source[np.uint64(top + row), np.uint64(column)]
+    for row in range(n_rows - n_rows % _STRIP, n_rows):
+        for column in range(n_columns):
+            out[column, row] = source[row, column]
