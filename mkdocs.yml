@@ -9,11 +9,13 @@ nav:
       - clustering.md
       - structures.md
       - diagnostics.md
+      - hardware.md
       - commands.md
       - migrating.md
   - Background:
       - how-it-works.md
       - benchmarks.md
+      - accuracy.md
       - papers.md
   - Reference:
       - api.md

@@ -16,7 +16,7 @@ def arguments(description, sections):
     """Parse the command line: which sections to run, and where the public data is."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; by default all")
-    parser.add_argument("--data", type=Path, required=True, help="the folder of .npz files (see docs/benchmarks.md)")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of .npz files (see docs/accuracy.md)")
     parser.add_argument("--cache", type=Path, default=Path("build/benchmarks"), help="for derived features")
     parser.add_argument("--numpy1-python", help="a Python with NumPy 1, SciPy and pcst-fast")
     return parser.parse_args()

@@ -5,8 +5,8 @@ import warnings
 import abess
 import networkx as nx
 import numpy as np
-from common import header, row, run_sections, timed
-from scipy import signal
+from common import header, row, run_sections
+from scipy import signal, stats
 from skglm.datafits import LogisticGroup, QuadraticGroup
 from skglm.penalties import WeightedGroupL2
 from skglm.solvers import GroupBCD, GroupProxNewton
@@ -60,7 +60,8 @@ def best_subset(X, y, groups, is_binary):
     labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     # Its default sizes exhaust memory when there are few groups, or a group outnumbers the samples.
     is_awkward = len(groups) < 20 or max(map(len, groups)) > len(y)
-    limit = {"support_size": range(min(len(groups) + 1, 9))} if is_awkward else {}
+    most = 8 if is_awkward else 20 if len(groups) < len(y) / 10 else None
+    limit = {"support_size": range(min(len(groups), most) + 1)} if most else {}
     model = (abess.LogisticRegression if is_binary else abess.LinearRegression)(group=labels, **limit).fit(wide, y)
     return fold_up(model.coef_), model.intercept_
 
@@ -103,17 +104,15 @@ def compare_generated(name, n, structure, groups, truths, signal_to_noise):
         noise = np.std(X @ truth) / np.sqrt(signal_to_noise)
         y = X @ truth + noise * rng.standard_normal(n)
         for method, fit in methods(structure, groups).items():
-            (coef, intercept), seconds = timed(lambda fit=fit, X=X, y=y: fit(X, y))
+            coef, intercept = fit(X, y)
             f1 = 2 * np.sum((coef != 0) & (truth != 0)) / (np.count_nonzero(coef) + np.count_nonzero(truth))
-            results.setdefault(method, []).append(
-                (f1, 1 + np.mean((unseen @ (coef - truth) + intercept) ** 2) / noise**2, seconds)
-            )
-    cells = ((*np.mean(each, axis=0)[:2], np.min(each, axis=0)[2]) for each in results.values())
-    row(name, *(f"{f1:.2f}, {error:.2f}, {seconds:.2g} s" for f1, error, seconds in cells))
+            error = 1 + np.mean((unseen @ (coef - truth) + intercept) ** 2) / noise**2
+            results.setdefault(method, []).append((f1, error))
+    row(name, *("{:.2f}, {:.2f}".format(*np.mean(each, axis=0)) for each in results.values()))
 
 
 def generated(given):
-    header("F1, prediction error over the noise's, time", *methods(None, None))
+    header("F1, prediction error over the noise's", *methods(None, None))
     for n, p, size, count, trials in [(200, 2000, 5, 4, 6), (500, 10_000, 10, 6, 3), (2000, 50_000, 10, 10, 1)]:
         structure = sparsuit.Groups(np.arange(p) // size)
         truths = [structured_signal(structure, count, random_state=seed) for seed in range(trials)]
@@ -123,7 +122,7 @@ def generated(given):
 
 
 def overlapping(given):
-    header("F1, prediction error over the noise's, time", *methods(None, None))
+    header("F1, prediction error over the noise's", *methods(None, None))
     rng = np.random.default_rng(0)
     groups = [
         np.sort(rng.choice(np.arange(at, at + 60) % 2000, rng.integers(8, 25), replace=False))
@@ -159,7 +158,7 @@ def real_sets(folder):
 
 
 def real(given):
-    header("Held-out loss ± standard error, features, time", *methods(None, None))
+    header("Held-out loss ± standard error, features", *methods(None, None))
     for name, X, y, groups in real_sets(given.data):
         is_binary, results = name == "p53", {}
         for train, test in (RepeatedStratifiedKFold if is_binary else RepeatedKFold)(
@@ -167,19 +166,11 @@ def real(given):
         ).split(X, y):
             standard = (X - X[train].mean(axis=0)) / X[train].std(axis=0).clip(1e-12)
             for method, fit in methods(sparsuit.Groups(groups), groups, is_binary).items():
-                (coef, intercept), seconds = timed(lambda fit=fit, X=standard[train], y=y[train]: fit(X, y))
-                results.setdefault(method, []).append(
-                    (loss(standard[test] @ coef + intercept, y[test], is_binary), np.count_nonzero(coef), seconds)
-                )
-        tables = map(np.array, results.values())
-        row(
-            name,
-            *(
-                f"{t[:, 0].mean():.3g} ± {t[:, 0].std(ddof=1) / len(t) ** 0.5:.2g}, {t[:, 1].mean():.0f}, "
-                f"{np.median(t[:, 2]):.2g} s"
-                for t in tables
-            ),
-        )
+                coef, intercept = fit(standard[train], y[train])
+                held_out = loss(standard[test] @ coef + intercept, y[test], is_binary)
+                results.setdefault(method, []).append((held_out, np.count_nonzero(coef)))
+        cells = map(np.transpose, results.values())
+        row(name, *(f"{losses.mean():.3g} ± {stats.sem(losses):.2g}, {sizes.mean():.0f}" for losses, sizes in cells))
 
 
 def noise(given):

@@ -11,7 +11,7 @@ from common import machine
 from jobs.race import HEADER, measure
 
 FAMILIES = ("coding", "expression", "structures", "imaging", "selection", "clustering", "commands", "scale", "gpu")
-PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 
 def run_family(family, given):
@@ -43,7 +43,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="for the data, and for the shapes that are drawn")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--only", default="", metavar="PATTERN", help="run the rows whose names match")
-    choice.add_argument("--write", action="store_true", help="replace those families' tables in docs/speed.md")
+    choice.add_argument("--write", action="store_true", help="replace those families' tables in docs/benchmarks.md")
     given, all_held = parser.parse_args(), True
     warnings.simplefilter("ignore")
     for family in given.families or FAMILIES[:-1]:

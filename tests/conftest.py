@@ -18,7 +18,7 @@ def rng():
 
 @pytest.fixture(scope="session")
 def data_folder():
-    """Public data that may not be redistributed; docs/benchmarks.md says what it is."""
+    """Public data that may not be redistributed; docs/accuracy.md says what it is."""
     folder = Path(os.environ.get("SPARSUIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("the public data sets are absent; set SPARSUIT_DATA to their folder")

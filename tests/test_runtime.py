@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import sparsuit
+from sparsuit._runtime.blocks import join_parts
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pseudo-terminals")
 
@@ -71,3 +72,9 @@ def test_kernels_work_with_nowhere_to_cache(tmp_path):
     (tmp_path / "lone.py").write_text("from sparsuit._runtime.jit import kernel\n@kernel\ndef run(): return 3")
     blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "__pycache__"))
     assert python("import lone; print(lone.run())", cwd=tmp_path, env=os.environ | blocked).communicate()[0] == "3\n"
+
+
+def test_parts_join_whatever_their_shapes():
+    parts = [(np.arange(n), np.zeros((n, 0)), np.ones((2 * n, 3), "F")[::2]) for n in (2, 0, 3)]
+    for joined, expected in zip(join_parts(parts), map(np.concatenate, zip(*parts, strict=True)), strict=True):
+        np.testing.assert_array_equal(joined, expected, strict=True)

@@ -57,7 +57,7 @@ def spams(A, y, ours, function="omp", more=(), *, most=200_000, name="SPAMS", **
 def scikit_learn(A, y, k):
     """For a batch it gets the Gram matrix free, since it does only a share of the signals."""
     (m, p), n, judge = A.shape, y.shape[1], same_start(y.dtype)
-    if n == 1 or p > _GRAM_ATOMS:
+    if n == 1 or p > m * k:  # it copies the Gram matrix for each signal
         part = y[:, : max(int(10 * _SLOW_WORK / (m * p * k)), 1)]
         call = partial(orthogonal_mp, A, part, n_nonzero_coefs=k)
         return peer("scikit-learn", call, judge, share=part.shape[1] / n, floor=3.0 if m * p * n < 1e5 else 2.0)

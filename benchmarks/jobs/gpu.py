@@ -91,7 +91,7 @@ def jobs(seed):
                 partial(coding, seed, m, p, k, n, dtype),
             )
     yield "`omp`, 64 x 256, 8 atoms, 500,000 masked signals from the host", partial(masked, seed)
-    for n, dimension in (100_000, 9), (20_000, 500):
+    for n, dimension in (100_000, 9), (50_000, 60), (20_000, 500):
         yield f"`self_express`, {n:,} points in R^{dimension}", partial(expression, seed, n, dimension)
     for affinity in "auto", "omp":
         yield f'`SubspaceClustering`, 50,000 points in R^200, "{affinity}"', partial(clustering, seed, affinity)

@@ -11,6 +11,7 @@ from scipy import sparse
 import sparsuit
 from sparsuit._runtime import devices
 from sparsuit._runtime.devices import to_host
+from sparsuit.pursuit.device import driver
 from tests.devices import HAS_GPU
 
 
@@ -171,3 +172,14 @@ def test_the_estimators(device, rng):
     restored = coder.inverse_transform(coder.fit_transform(given))
     assert (type(restored), restored.device) == (type(given), given.device)
     assert_allclose(to_host(restored), X[:3])
+
+
+@pytest.mark.parametrize("length", [3, 40])
+def test_more_atoms_than_one_kernel_holds(device, rng, left, monkeypatch, length):
+    monkeypatch.setattr(driver, "_FUSED_ATOMS", 0)
+    X, y = rng.standard_normal((75, length)), rng.standard_normal((length, 5))
+    X[0] = 0
+    codes, fit = sparsuit.self_express(X, 3, device=device), sparsuit.omp(X.T, y, 3, device=device)
+    assert left == []
+    assert_allclose(codes.toarray(), sparsuit.self_express(X, 3).toarray(), atol=1e-9)
+    assert_same(fit, sparsuit.omp(X.T, y, 3))

@@ -141,14 +141,13 @@ def join_parts(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
     first, second = next(parts), next(parts, None)
     if second is None:
         return first
-    buffers = [bytearray() for _ in first]  # these grow in place
+    buffers, lengths = [bytearray() for _ in first], [0] * len(first)  # a bytearray grows in place
     for part in itertools.chain([first, second], parts):
-        for buffer, array, like in zip(buffers, part, first, strict=True):
-            buffer.extend(np.ascontiguousarray(array, like.dtype).reshape(-1).view(np.uint8).data)
-    return [
-        np.frombuffer(buffer, like.dtype).reshape(-1, *like.shape[1:])
-        for buffer, like in zip(buffers, first, strict=True)
-    ]
+        for at, array in enumerate(part):
+            buffers[at].extend(np.ascontiguousarray(array, first[at].dtype).reshape(-1).view(np.uint8).data)
+            lengths[at] += len(array)
+    joined = zip(buffers, lengths, first, strict=True)
+    return [np.frombuffer(buffer, like.dtype).reshape(length, *like.shape[1:]) for buffer, length, like in joined]
 
 
 def _with_bar(finished: Iterable[Result], blocks: list[slice]) -> Iterator[Result]:

@@ -4,7 +4,6 @@ import functools
 import importlib
 import importlib.util
 from collections.abc import Callable, Iterator
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +12,14 @@ from sparsuit._runtime.blocks import run_blocks
 from sparsuit._runtime.devices import Device, to_host
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.device import lockstep
-from sparsuit.pursuit.device.batch import Atoms, Batch, to_unit_peak
+from sparsuit.pursuit.device.batch import Atoms, Batch, Trace, to_unit_peak
 from sparsuit.pursuit.device.result import Piece
 from sparsuit.pursuit.device.stops import find_stops
 from sparsuit.pursuit.result import Stop
 from sparsuit.pursuit.settings import Settings, exact_share
 
-# The most that the fused kernel's registers hold.
-_FUSED_ATOMS, _FUSED_STEPS = 8192, 64
+# The most that the fused kernels' registers hold.
+_FUSED_ATOMS, _FUSED_STEPS, _FUSED_LENGTH = 8192, 64, 64
 _FIRST_STEPS = 16
 
 
@@ -47,11 +46,10 @@ def pursue_on_device(job: Job, *, progress: bool) -> tuple[list[Piece], Array]:
     left = [np.zeros(0, np.int64)]
 
     def fitting(turn: int) -> int:
-        stepper, n_steps = rounds[turn]
-        return max(device.block_bytes // stepper.bytes_each(job.atoms, n_steps), 1)
+        return max(device.block_bytes // rounds[turn].bytes_each, 1)
 
     def pursue(batch: Batch, turn: int) -> None:
-        piece = _step(job, batch, *rounds[turn])
+        piece = _step(job, batch, rounds[turn])
         is_done = piece.stop < Stop.OUT_OF_ROOM
         if is_done.all():
             pieces.append(piece)
@@ -75,16 +73,32 @@ def pursue_on_device(job: Job, *, progress: bool) -> tuple[list[Piece], Array]:
     return pieces, np.sort(np.concatenate(left))
 
 
-def _rounds(job: Job) -> Iterator[tuple[ModuleType, int]]:
-    """How to step in each round, and how far."""
+class _Round(NamedTuple):
+    trace: Callable[..., Trace]
+    n_steps: int
+    bytes_each: int
+
+
+def _rounds(job: Job) -> Iterator[_Round]:
     n_atoms, length = job.atoms.rows.shape
     most = min(job.settings.most_atoms(length), n_atoms - job.are_atoms)
     n_steps, earlier = min(most, _FIRST_STEPS) if job.is_open_ended else most, 0
-    suits = n_atoms <= _FUSED_ATOMS and not (job.is_masked or job.atoms.is_complex)
     while n_steps > earlier:
-        fused = suits and n_steps <= _FUSED_STEPS and _can_fuse(job.atoms.device)
-        yield importlib.import_module("sparsuit.pursuit.device.fused") if fused else lockstep, n_steps
+        yield _fastest_round(job, n_steps)
         n_steps, earlier = min(4 * n_steps, most), n_steps
+
+
+def _fastest_round(job: Job, n_steps: int) -> _Round:
+    atoms, settings, search = job.atoms, job.settings, None
+    if not (job.is_masked or atoms.is_complex) and _can_fuse(atoms.device):
+        from sparsuit.pursuit.device import fused, fused_search
+
+        if atoms.rows.shape[0] <= _FUSED_ATOMS and n_steps <= _FUSED_STEPS:
+            return _Round(fused.trace, n_steps, fused.bytes_each(atoms, n_steps))
+        if atoms.rows.shape[1] <= _FUSED_LENGTH and not (settings.ols or settings.positive or settings.ridge):
+            search = fused_search.best_atoms
+    size = lockstep.bytes_each(atoms, n_steps, has_scores=search is None)
+    return _Round(functools.partial(lockstep.trace, search=search), n_steps, size)
 
 
 def _can_fuse(device: Device) -> bool:
@@ -111,11 +125,11 @@ def _load(job: Job, block: slice) -> Batch:
     return Batch(numbers, values, scales, energies, targets, mask, numbers if job.are_atoms else None)
 
 
-def _step(job: Job, batch: Batch, stepper: ModuleType, n_steps: int) -> Piece:
-    device, xp, settings = job.atoms.device, job.atoms.device.xp, job.settings
+def _step(job: Job, batch: Batch, round_: _Round) -> Piece:
+    device, xp, settings, n_steps = job.atoms.device, job.atoms.device.xp, job.settings, round_.n_steps
     floors = exact_share(settings.precision) * batch.energies
     floors = floors if batch.targets is None else xp.maximum(batch.targets, floors)
-    trace = stepper.trace(job.atoms, batch, settings, n_steps, floors)
+    trace = round_.trace(job.atoms, batch, settings, n_steps, floors)
     sizes, energies, stop = find_stops(device, batch, trace, settings, n_planes=job.n_planes, n_channels=job.n_channels)
     rows = device.arange(0, sizes.shape[0])
     coef = trace.coef[rows[:, None], sizes[:, None] - 1, device.arange(0, n_steps)]

@@ -18,6 +18,11 @@ from sparsuit.pursuit.settings import Settings
 _UNIT, _ROUNDING, _MAX_LOSS, _LEAST_ROOM = map(tl.constexpr, (GRAM_UNIT, ROUNDING, MAX_LOSS, LEAST_ROOM))
 
 
+def as_torch(array: Tensor) -> Tensor:
+    """Triton takes only PyTorch's arrays. CuPy's share their memory with it."""
+    return (array if torch.is_tensor(array) else torch.from_dlpack(array)).contiguous()
+
+
 def bytes_each(atoms: Atoms, n_steps: int) -> int:
     return 8 * (atoms.rows.shape[0] + atoms.rows.shape[1] + 3 * n_steps * (n_steps + 4))
 
@@ -29,7 +34,7 @@ def trace(atoms: Atoms, batch: Batch, settings: Settings, n_steps: int, floors: 
     own = batch.numbers if batch.own is None else batch.own
     products = batch.values @ atoms.padded_adjoint
     given = products, batch.values, batch.energies, floors, own, atoms.rows, atoms.gram, table
-    inputs = [(each if torch.is_tensor(each) else torch.from_dlpack(each)).contiguous() for each in given]
+    inputs = [as_torch(each) for each in given]
     chosen = inputs[0].new_zeros((n_signals, n_steps), dtype=torch.int64)
     coef = inputs[0].new_zeros((n_signals, n_steps, n_steps))
     energies, spreads, weights = inputs[0].new_zeros((3, n_signals, n_steps))

@@ -1,5 +1,7 @@
 """Step a batch of pursuits together, on the array API alone. One matrix product a step serves them all."""
 
+from collections.abc import Callable
+
 from sparsuit._runtime.devices import Tensor
 from sparsuit.pursuit.device.batch import Atoms, Batch, Trace, squared
 from sparsuit.pursuit.settings import Settings
@@ -10,16 +12,24 @@ LEAST_ROOM = 1e-13
 _STEPS_BETWEEN_CHECKS = 8
 
 
-def bytes_each(atoms: Atoms, n_steps: int) -> int:
+def bytes_each(atoms: Atoms, n_steps: int, *, has_scores: bool) -> int:
     n_atoms, length = atoms.rows.shape
-    return (8 << atoms.is_complex) * (5 * n_atoms + (n_steps + 6) * (length + 3 * n_steps))
+    return (8 << atoms.is_complex) * (5 * n_atoms * has_scores + (n_steps + 6) * (length + 3 * n_steps))
 
 
-def trace(atoms: Atoms, batch: Batch, settings: Settings, n_steps: int, floors: Tensor) -> Trace:
+def trace(
+    atoms: Atoms,
+    batch: Batch,
+    settings: Settings,
+    n_steps: int,
+    floors: Tensor,
+    *,
+    search: Callable[..., Tensor] | None,
+) -> Trace:
     """Take `n_steps`, or fewer once every energy is down to its floor.
 
     A basis vector or a residual is followed by the weights that make it from the atoms, so that
-    Gram-Schmidt keeps both. A ridge counts the weights in the norm.
+    Gram-Schmidt keeps both. A ridge counts the weights in the norm. A `search` replaces the scores.
     """
     device, xp = atoms.device, atoms.device.xp
     (n_signals, length), dtype = batch.values.shape, batch.values.dtype
@@ -29,9 +39,11 @@ def trace(atoms: Atoms, batch: Batch, settings: Settings, n_steps: int, floors: 
     chosen, coef = device.zeros((n_signals, n_steps), xp.int64), device.zeros((n_signals, n_steps, n_steps), dtype)
     energies = device.zeros((n_signals, n_steps), xp.float64)
     scorer = _Scorer(atoms, batch, settings)
+    own = device.zeros((n_signals,), xp.int64) - 1 if batch.own is None else batch.own
 
     for step in range(n_steps):
-        chosen[:, step] = atom = scorer.best(residual[:, :length], chosen[:, :step])
+        rest = residual[:, :length]
+        chosen[:, step] = atom = search(atoms, rest, own) if search else scorer.best(rest, chosen[:, :step])
         column = xp.take(atoms.rows, atom, axis=0)
         basis[:, step, :length] = column if batch.observed is None else column * batch.observed
         basis[:, step, length + step] = 1
