@@ -1,4 +1,4 @@
-"""Run blocks of work on a Dask cluster. Only this file imports Dask, and only when a client is given."""
+"""Run blocks of work on a Dask cluster. Dask is imported only when a client is given."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable

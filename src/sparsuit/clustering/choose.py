@@ -86,11 +86,10 @@ def best_partition(view: View, n_clusters: int, options: Options, *, is_conteste
     affinities = options.affinities(view, n_clusters)
     judge = Judge(view, n_clusters) if is_contested or options.refine or len(affinities) > 1 else None
     families = in_families(affinities)
+    hardware = options.hardware if len(families) == 1 else options.hardware._replace(n_jobs=1)
 
     def attempt(family: Sequence[Affinity]) -> list[_Trial]:
-        graphs = build_family(
-            view, family, options.hardware if len(families) == 1 else options.hardware._replace(n_jobs=1)
-        )
+        graphs = build_family(view, family, hardware)
         cuts = [_cut(graph, n_clusters, view, options) for graph in graphs]
         return [
             _Trial(affinity, graph, cut, judge.score(cut.labels) * _clarity(graph, cut) if judge else 0.0)
