@@ -123,5 +123,5 @@ class Device:
 
 def home_of(*arrays: Any) -> Device | None:
     """Where results belong: with the first of these that is foreign, and on a GPU if any is."""
-    devices = [array.device for array in arrays if isinstance(array, Foreign)]
+    devices = [array.device for array in map(Foreign.wrap, arrays) if isinstance(array, Foreign)]
     return max(devices, key=lambda device: device.is_gpu, default=None)

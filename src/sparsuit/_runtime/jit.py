@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import compiler, compiler_machinery, lowering, typed_passes
 
+from sparsuit._runtime.types import Array
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -82,6 +84,13 @@ def plain(function: Function) -> Function:
 def view(function: Function) -> Function:
     """Paste a function into its callers. One that returns a reference needs this."""
     return numba.njit(inline="always")(function)
+
+
+def read_only(array: Array) -> Array:
+    """A view to pass to a kernel, so that read-only input needs no compilation of its own."""
+    array = array.view()
+    array.flags.writeable = False
+    return array
 
 
 @functools.cache

@@ -8,6 +8,9 @@ from sparsuit._runtime.lanes import padded_zeros
 from sparsuit._runtime.rows import dot, set_scaled
 from sparsuit._runtime.types import Array, Matrix
 
+# A smaller norm counts as zero, since its reciprocal must be finite.
+_LEAST_NORM = 1e-300
+
 
 def unit_rows(matrix: Matrix) -> tuple[Matrix, Array]:
     """A float64 copy with rows of unit norm, and the norms. Rows of zeros stay as they are."""
@@ -45,7 +48,7 @@ def _safe_root(energy: float, vector: Array) -> float:
 def normalise_rows(rows: Array, norms: Array) -> None:
     for i in range(len(rows)):
         norm = safe_norm(rows[i])
-        norms[i] = norm if not norm < 1e-300 else 0.0  # its reciprocal must be finite
+        norms[i] = 0.0 if norm < _LEAST_NORM else norm
         set_scaled(rows[i], rows[i], 1 / norm if norms[i] else 0.0, rows.shape[1])
 
 
@@ -56,6 +59,6 @@ def _normalise_sparse_rows(starts: Array, values: Array, norms: Array) -> None:
         for value in row:
             energy += value * value
         norm = _safe_root(energy, row)
-        norms[i] = norm if not norm < 1e-300 else 0.0
+        norms[i] = 0.0 if norm < _LEAST_NORM else norm
         for at in range(len(row)):
             row[at] *= 1 / norm if norms[i] else 0.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsuit._runtime.jit import kernel
+from sparsuit._runtime.jit import kernel, read_only
 from sparsuit._runtime.types import Array
 
 _STRIP = 8
@@ -12,9 +12,7 @@ _COMPILED = tuple(map(np.dtype, "dfh"))
 def transpose(source: Array, out: Array) -> None:
     """`out[:] = source.T`. NumPy takes three times as long, when that changes the order in memory."""
     if source.flags.c_contiguous and source.flags.aligned and source.dtype in _COMPILED:
-        source = source.view()
-        source.flags.writeable = False  # so that read-only input needs no kernel of its own
-        _transpose_strips(source, out)
+        _transpose_strips(read_only(source), out)
     else:
         out[:] = source.T
 

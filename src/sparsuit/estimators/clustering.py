@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sparsuit._runtime.blocks import map_rows, serial_blas
 from sparsuit._runtime.checks import as_points, check_choice, check_count, check_finite
-from sparsuit._runtime.devices import Foreign, fetched, home_of
+from sparsuit._runtime.devices import fetched, home_of
 from sparsuit._runtime.distributed import computed, is_dask
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
@@ -133,7 +133,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of `X`. `y` is ignored."""
-        home = home_of(Foreign.wrap(X))
+        home = home_of(X)
         options = self._options(Hardware.of(self.n_jobs, self.client, self.device, self.progress, home=home))
         n_clusters = None if self.n_clusters is None else check_count("n_clusters", self.n_clusters)
         X = self._check(X, reset=True)

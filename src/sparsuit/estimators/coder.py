@@ -74,7 +74,7 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
         codes, atoms = as_numbers("X", X), as_points("dictionary", self.dictionary)
         if codes.shape[1] != atoms.shape[0]:
             raise ValueError(f"X has shape {codes.shape}, but the dictionary has {atoms.shape[0]} atoms")
-        home = home_of(Foreign.wrap(X))
+        home = home_of(X)
         return home.put(codes @ atoms) if home else codes @ atoms
 
     def _check(self, X: Any, *, reset: bool) -> tuple[Matrix, Matrix]:

@@ -44,11 +44,13 @@ def _filter(values: Array, low: Array, high: Array, filters: Array, is_adjoint: 
             for tap in range(n_taps):
                 a, b, row = filters[0, tap], filters[1, tap], values[outer, (at - tap) % side]
                 lows, highs = low[outer, half], high[outer, half]
-                for i in range(n_inner if is_adjoint else 0):
-                    row[i] += a * lows[i] + b * highs[i]
-                for i in range(0 if is_adjoint else n_inner):
-                    lows[i] += a * row[i]
-                    highs[i] += b * row[i]
+                if is_adjoint:
+                    for i in range(n_inner):
+                        row[i] += a * lows[i] + b * highs[i]
+                else:
+                    for i in range(n_inner):
+                        lows[i] += a * row[i]
+                        highs[i] += b * row[i]
 
 
 @inline

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsuit._runtime.blocks import INLINE_SECONDS, block_size, run_blocks
 from sparsuit._runtime.hardware import Hardware
-from sparsuit._runtime.jit import kernel
+from sparsuit._runtime.jit import kernel, read_only
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.batch import pursue_block
 from sparsuit.pursuit.dictionary import Dictionary, realigned, with_rough
@@ -120,9 +120,8 @@ def _pursue_signals(
         exact_share(settings.precision),
     )
     work = workspace_for(dictionary, signals, n_planes * capacity, settings.precision, settings.ridge)
-    values = signals.values.view()
-    values.flags.writeable = False  # so that read-only input needs no kernel of its own
-    if not pursue_block(dictionary, rules, signals._replace(values=values), work, answers, cancelled):
+    signals = signals._replace(values=read_only(signals.values))
+    if not pursue_block(dictionary, rules, signals, work, answers, cancelled):
         raise NotFiniteError("a signal's norm is not finite in float64")
 
     paths = None

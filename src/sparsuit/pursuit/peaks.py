@@ -64,9 +64,11 @@ def find_best(dictionary: Dictionary, work: Peaks, residuals: Array, count: int)
         _pack(work, i, residuals[work.searches[i].row])
     for group in range(len(work.peaks)):
         rows, peaks = dictionary.rounded[group * GROUP : (group + 1) * GROUP], work.peaks[group]
-        for first in range(0, count if count >= _FEW else 0, VECTORS_AT_ONCE):
-            write_peaks(work.packed[first // VECTORS_AT_ONCE], rows, peaks[first:])
-        for i in range(count if count < _FEW else 0):
+        if count >= _FEW:
+            for first in range(0, count, VECTORS_AT_ONCE):
+                write_peaks(work.packed[first // VECTORS_AT_ONCE], rows, peaks[first:])
+            continue
+        for i in range(count):
             peak = 0.0
             for row in range(GROUP):
                 peak = max(peak, abs(dot(work.rough[i], rows[row], length)))

@@ -44,11 +44,11 @@ class Pursued(NamedTuple):
 def best_attempt(
     setting: Setting, structure: Structure, pursue: Callable[[], Pursued], cancelled: Array, *, has_matrix: bool
 ) -> Attempt:
-    """`pursue` may be asked twice for its answer."""
     plain = Unstructured(structure.n_features)
     has_signs = not np.iscomplexobj(setting.signals) and not structure.bands().any()
     always_pursues = has_matrix and not structure.bands().any()
-    if always_pursues and (refit := _refit(setting, pursue())) and refit.is_final:
+    refit = _refit(setting, pursue()) if always_pursues else None
+    if refit and refit.is_final:
         return refit.attempt
     best = None
     for levels in (SIGNS, MAGNITUDES) if has_signs else (MAGNITUDES,):
@@ -60,10 +60,9 @@ def best_attempt(
         rival = _from_nothing(setting, plain, MAGNITUDES, cancelled)._replace(method="unstructured")
         best = _better(best, rival) if _compresses(rival.belief, setting) else best
     limit = _SUSPECT_IN_BANDS if structure.bands().any() else _SUSPECT
-    if (best.belief.surprise > limit or always_pursues) and (refit := _refit(setting, pursue())):
-        prior, method = (structure, "structured") if pursue().is_structured else (plain, "unstructured")
-        best = _challenge(best, setting, prior, method, refit, cancelled)
-    return best
+    if best.belief.surprise > limit and not always_pursues:
+        refit = _refit(setting, pursue())
+    return _challenge(best, setting, structure if refit.is_structured else plain, refit, cancelled) if refit else best
 
 
 def _from_nothing(setting: Setting, structure: Structure, levels: Levels, cancelled: Array) -> Attempt:
@@ -91,6 +90,7 @@ class _Refit(NamedTuple):
     """A pursuit's answer as an attempt."""
 
     attempt: Attempt
+    is_structured: bool
     is_certain: bool  # doubtful features were chosen for fitting the noise, which flatters its prediction error
     is_final: bool  # even the true signal would not predict clearly better
 
@@ -114,12 +114,10 @@ def _refit(setting: Setting, pursued: Pursued) -> _Refit | None:
     certainty = evidence[support].min() / (_BEYOND_DOUBT * by_chance + 2 * n_channels)
     misses_none = evidence[~support].max(initial=0) < _BY_CHANCE * by_chance + 2 * n_channels
     is_final = certainty > _GAP and misses_none and (inflation <= _AS_GOOD or surprise < SOLVED)
-    return _Refit(attempt, certainty > 1, is_final)
+    return _Refit(attempt, pursued.is_structured, certainty > 1, is_final)
 
 
-def _challenge(
-    best: Attempt, setting: Setting, structure: Structure, method: str, refit: _Refit, cancelled: Array
-) -> Attempt:
+def _challenge(best: Attempt, setting: Setting, structure: Structure, refit: _Refit, cancelled: Array) -> Attempt:
     """If the pursuit seems to predict as well, go on from its answer, or keep it if no feature is in doubt."""
     (coef, _, support), start, surprise, _ = refit.attempt.belief
     if surprise > _AS_GOOD * best.belief.surprise:
@@ -129,7 +127,7 @@ def _challenge(
     energies = np.tile(np.mean(np.abs(coef) ** 2, axis=1, keepdims=True), structure.bands().max() + 1)
     prior = Prior(structure, MAGNITUDES, min(support.mean(), 0.9), energies)
     belief = pass_messages(setting.steps, setting.signals, prior, start, cancelled)
-    return _better(best, Attempt(belief, prior, method))
+    return _better(best, Attempt(belief, prior, "structured" if refit.is_structured else "unstructured"))
 
 
 def _compresses(belief: Belief, setting: Setting) -> bool:

@@ -1,7 +1,7 @@
 """The most accurate solver, with nothing to tune."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -127,7 +127,7 @@ class Solver:
         return setting, best_attempt(
             setting,
             self._structure,
-            cache(lambda: self._pursue(task, cancelled)),
+            lambda: self._pursue(task, cancelled),
             cancelled,
             has_matrix=not self._problem.has_operators,
         )
