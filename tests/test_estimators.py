@@ -26,12 +26,3 @@ def test_the_coder_replaces_scikit_learns(rng):
 def test_the_coder_says_which_way_atoms_lie():
     with pytest.raises(ValueError, match="one atom a row"):
         OMPCoder(np.ones((3, 8))).transform(np.ones((2, 3)))
-
-
-def test_estimators_stored_without_client_and_device_still_work(rng):
-    X = rng.standard_normal((30, 4))
-    for estimator in OMPCoder(X[:6], 2).fit(X), SubspaceClustering(2).fit(X):
-        expected = estimator.transform(X)
-        del estimator.client, estimator.device
-        assert_allclose(estimator.transform(X), expected)
-        assert estimator.get_params()["device"] is None

@@ -14,6 +14,7 @@ import numpy as np
 
 from sparsuit._runtime.checks import check_count, in_memory
 from sparsuit._runtime.distributed import chunk_length, is_dask, results_from
+from sparsuit._runtime.progress import counting_steps, is_shown, with_bar
 from sparsuit._runtime.types import Array, Matrix
 
 Item = TypeVar("Item")
@@ -74,9 +75,9 @@ def run_blocks(
         return work(read(block), cancelled)
 
     def collect(finished: Iterable[Result]) -> Any:
-        return gather(_with_bar(finished, blocks) if progress and len(blocks) > 1 and os.isatty(2) else finished)
+        return gather(with_bar(finished, blocks) if len(blocks) > 1 and is_shown(progress) else finished)
 
-    with serial_blas():
+    with serial_blas(), counting_steps(progress and len(blocks) == 1):
         if client is not None:
             with contextlib.closing(results_from(client, work, map(read, blocks))) as finished:
                 return collect(finished)
@@ -148,15 +149,6 @@ def join_parts(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
             lengths[at] += len(array)
     joined = zip(buffers, lengths, first, strict=True)
     return [np.frombuffer(buffer, like.dtype).reshape(length, *like.shape[1:]) for buffer, length, like in joined]
-
-
-def _with_bar(finished: Iterable[Result], blocks: list[slice]) -> Iterator[Result]:
-    from tqdm import tqdm
-
-    with tqdm(total=blocks[-1].stop, delay=1, leave=False, unit="", unit_scale=True) as bar:
-        for block, result in zip(blocks, finished, strict=True):
-            bar.update(block.stop - block.start)
-            yield result
 
 
 @functools.cache

@@ -16,6 +16,7 @@ Tensor = Any
 _DLPACK_GPUS = 2, 10, 13  # CUDA, ROCm and managed CUDA
 # A block may take this share of a GPU's memory, or this many bytes of any other device's.
 _GPU_SHARE, _OTHER_BYTES = 1 / 24, 64 << 20
+_HALVES = {"float64": "float32", "complex128": "complex64"}
 
 
 def to_host(array: Tensor) -> Array:
@@ -94,6 +95,17 @@ class Device:
             return int(_GPU_SHARE * self.sample.device.mem_info[1])
         return int(_GPU_SHARE * self.xp.cuda.get_device_properties(self.sample.device).total_memory)
 
+    def nearest_dtype(self, dtype: Any) -> np.dtype:
+        """`dtype`, or its half where the device lacks it, as Apple's GPUs lack float64."""
+        wanted = np.dtype(dtype)
+        if wanted.name in _HALVES and wanted.name not in self._dtype_names:
+            return np.dtype(_HALVES[wanted.name])
+        return wanted
+
+    @cached_property
+    def _dtype_names(self) -> frozenset[str]:
+        return frozenset(self.xp.__array_namespace_info__().dtypes(device=self.sample.device))
+
     def put(self, array: Any, dtype: Any = None) -> Tensor:
         """Any array, as a dense one on this device."""
         xp, array = self.xp, Foreign.wrap(array)
@@ -102,7 +114,8 @@ class Device:
         else:
             host = array.toarray() if sparse.issparse(array) else np.asarray(array)
             # PyTorch takes no read-only, reversed or byte-swapped array.
-            host = np.require(host, host.dtype.newbyteorder("="), ["W", "F" if host.flags.f_contiguous else "C"])
+            native = self.nearest_dtype(host.dtype.newbyteorder("="))
+            host = np.require(host, native, ["W", "F" if host.flags.f_contiguous else "C"])
             moved = xp.asarray(host, device=self.sample.device)
         return moved if dtype is None else xp.astype(moved, dtype, copy=False)
 

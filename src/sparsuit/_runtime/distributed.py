@@ -36,14 +36,21 @@ def results_from(client: Any, work: Callable[[Any, Array], Any], inputs: Iterabl
     import dask
 
     def send() -> Any:
+        if not client.nthreads():  # an adaptive cluster starts workers for a task, and not for data
+            client.submit(int, pure=False).result()
         return client.scatter([work], broadcast=True, hash=False)[0]
 
     def submit(given: Any) -> tuple[Any, Any]:
         return given, client.compute(dask.delayed(_run, pure=False)(shared, given))
 
+    def top_up() -> None:
+        wanted = _AHEAD * max(sum(client.nthreads().values()), 1)  # a cluster may have grown
+        pending.extend(map(submit, islice(inputs, max(wanted - len(pending), 0))))
+
     shared, inputs, resends = send(), iter(inputs), 0
-    pending = deque(map(submit, islice(inputs, _AHEAD * max(sum(client.nthreads().values()), 1))))
+    pending: deque[tuple[Any, Any]] = deque()
     try:
+        top_up()
         while pending:
             try:
                 result = pending[0][1].result()
@@ -54,7 +61,7 @@ def results_from(client: Any, work: Callable[[Any, Array], Any], inputs: Iterabl
                 pending = deque([submit(given) for given, _ in pending])
                 continue
             pending.popleft()
-            pending.extend(map(submit, islice(inputs, 1)))
+            top_up()
             resends = 0
             yield result
     finally:

@@ -1,17 +1,14 @@
 """The one place where numba's options are set."""
 
 import contextlib
-import functools
-import hashlib
-import sys
 from collections.abc import Callable
-from pathlib import Path
-from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
-from numba.core import compiler, compiler_machinery, lowering, typed_passes
+from numba.core import compiler, compiler_machinery, event, lowering, typed_passes
 
+from sparsuit._runtime.cache import KernelCache, source_stamp
+from sparsuit._runtime.progress import announce_compiling
 from sparsuit._runtime.types import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,14 +48,31 @@ _AS_WRITTEN, _APART_AS_WRITTEN, _APART = (_pipeline("optsize"), _pipeline("optsi
 INLINE_OPTIONS = _INTERNAL | {"forceinline": True, "pipeline_class": _AS_WRITTEN}
 
 
+class _Announcer(event.Listener):
+    def on_start(self, _: Any) -> None:
+        announce_compiling()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    # numba stamps the cache with the caller's file alone, and would miss a change to a callee.
-    function.__qualname__ += "_" + _source_stamp(function.__module__)
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _refuse_to_interpret)
+    # numba stamps the cache with the caller's file alone, and would miss a change to a callee or a constant.
+    function.__qualname__ += "_" + source_stamp(function.__module__)
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return compiled
+
+
+def _refuse_to_interpret(*_: Any) -> NoReturn:
+    raise RuntimeError("sparsuit's kernels run only when compiled; unset NUMBA_DISABLE_JIT")
 
 
 def lanes_kernel(function: Function) -> Function:
@@ -91,18 +105,3 @@ def read_only(array: Array) -> Array:
     array = array.view()
     array.flags.writeable = False
     return array
-
-
-@functools.cache
-def _source_stamp(module_name: str) -> str:
-    """A digest of a module and of all in this package that it imports from."""
-    package = module_name.partition(".")[0]
-    seen, queue = {module_name}, [module_name]
-    while queue:
-        for value in list(vars(sys.modules[queue.pop()]).values()):
-            name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-            if str(name).startswith(package + ".") and name not in seen:
-                seen.add(name)
-                queue.append(name)
-    sources = (Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(seen))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]

@@ -12,7 +12,8 @@ from numba.extending import intrinsic
 
 from sparsuit._runtime.lanes import WIDTH
 
-_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()
+# As numba chooses them. For a generic CPU they are the empty string.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Sums in flight: enough to hide their latency, and few enough for the registers.
 ROWS_AT_ONCE = 6
 _SETS = 2 if "+avx512bw" in _FEATURES else 1

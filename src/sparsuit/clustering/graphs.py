@@ -10,6 +10,7 @@ from scipy import sparse
 
 from sparsuit._runtime.checks import check_amount, check_choice, check_count
 from sparsuit._runtime.hardware import Hardware
+from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.basis_pursuit import l1_express
 from sparsuit.clustering.neighbors import most_similar
@@ -27,7 +28,7 @@ _SINGLE_PRECISION_GAP = 1e-4
 
 
 @dataclass(frozen=True)
-class Affinity:
+class Affinity(Stored):
     """How to build one graph. `SubspaceClustering` reports its choice as these, and takes them back.
 
     Parameters

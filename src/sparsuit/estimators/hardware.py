@@ -5,12 +5,13 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
+from sparsuit._runtime.stored import Stored
 
-class RunsAnywhere(BaseEstimator):
+
+class RunsAnywhere(Stored, BaseEstimator):
     """A Dask client is a live connection: clones share it, and pickles leave it out."""
 
-    client: Any = None
-    device: Any = None
+    client: Any
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"client": None}

@@ -18,6 +18,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sparsuit._runtime.blocks import run_each, serial_blas
 from sparsuit._runtime.checks import check_count, check_indices
+from sparsuit._runtime.progress import counting_steps
+from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.selection.losses import Loss
 from sparsuit.selection.select import Linear, Selector
@@ -27,7 +29,7 @@ from sparsuit.structures.graphs import Graph
 from sparsuit.structures.unstructured import Unstructured
 
 
-class StructuredModel(SelectorMixin, BaseEstimator, ABC):
+class StructuredModel(SelectorMixin, Stored, BaseEstimator, ABC):
     coef_: Any
     intercept_: Any
 
@@ -85,7 +87,8 @@ class StructuredModel(SelectorMixin, BaseEstimator, ABC):
                 if np.isnan(self.cv_scores_).all(axis=0).any():
                     raise ValueError("the scorer gave NaN on every fold")
                 n_blocks = int(np.nanmean(self.cv_scores_, axis=0).argmax())
-            model, path = selector.fit(weights, n_blocks)
+            with counting_steps(self.progress):
+                model, path = selector.fit(weights, n_blocks)
         self._use(model)
         self._describe(model, path, structure, names or list(range(X.shape[1])))
         return self

@@ -19,7 +19,9 @@ from sparsuit.recovery.recover import Solver
 from sparsuit.structures.graphs import check_shape
 
 
-def reconstruct(operator: Any, y: Any, shape: Sequence[int], *, wavelet: str = "sym4", real: bool = True) -> Array:
+def reconstruct(
+    operator: Any, y: Any, shape: Sequence[int], *, wavelet: str = "sym4", real: bool = True, progress: bool = True
+) -> Array:
     """Recover an image, a volume or a one-dimensional signal from `y = operator @ image.ravel()`, plus noise.
 
     Parameters
@@ -33,6 +35,8 @@ def reconstruct(operator: Any, y: Any, shape: Sequence[int], *, wavelet: str = "
         An orthogonal wavelet of PyWavelets.
     real : bool
         False for a complex image, as in MRI.
+    progress : bool
+        Count the steps at a terminal, once the work has taken a second.
 
     Examples
     --------
@@ -65,5 +69,5 @@ def reconstruct(operator: Any, y: Any, shape: Sequence[int], *, wavelet: str = "
             return setting.to_caller(attempt.belief.posterior.mean)
         return setting.to_caller(without_grid(setting, attempt.belief, attempt.prior, basis, cancelled))
 
-    images = [basis.synthesise(row) for row in run_stepwise(work, 1, n_jobs=1, progress=False)[0]]
+    images = [basis.synthesise(row) for row in run_stepwise(work, 1, n_jobs=1, progress=progress)[0]]
     return np.concatenate(images, axis=-1) if is_by_colour else images[0].reshape(shape)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sparsuit._runtime.progress import count_step
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.block_gains import Gain, take_blocks
 from sparsuit.pursuit.code_length import PATIENCE_BITS, data_bits
@@ -49,6 +50,7 @@ class BlockSearch:
 
     def grow(self, quota: int) -> bool:
         """Take the best blocks and refit. False if none can lower the residual."""
+        count_step()
         gains = self.gain(self.refit.correlations(), self.ledger)
         budget = np.inf if self.rule.budget is None else self.rule.budget
         blocks, features = take_blocks(

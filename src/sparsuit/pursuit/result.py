@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.blocks import join_parts
+from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 
 
@@ -92,7 +93,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SparseFit:
+class SparseFit(Stored):
     """Sparse coefficients for each signal.
 
     For a one-dimensional `y`, each attribute loses its signal axis.

@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from sparsuit._runtime.progress import count_step
 from sparsuit._runtime.types import Array
 from sparsuit.recovery.linear import LinearStep
 from sparsuit.recovery.prior import Posterior
@@ -56,6 +57,7 @@ def pass_messages(
     beliefs: list[Belief] = []  # the best, and the last
     stale, tolerance = 0, _SETTLED * np.clip(guess.mean.shape[1] / 16384, 0.02, 1)  # small rounds are cheap
     for round_ in range(max_rounds):
+        count_step()
         heard = [step(*state) for step, *state in zip(steps, signals, *guess, strict=True)]
         readings, spreads, better_noise, surprises = map(np.array, zip(*heard, strict=True))
         surprise = float(np.exp(np.mean(np.log(surprises + 1e-300))))

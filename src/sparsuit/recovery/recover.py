@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.blocks import run_stepwise, serial_blas
+from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.block_search import Rule
 from sparsuit.pursuit.problem import Problem
@@ -19,7 +20,7 @@ from sparsuit.structures.unstructured import Unstructured
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recovery:
+class Recovery(Stored):
     """What `recover` found. For a one-dimensional `y`, each attribute loses its signal axis.
 
     Attributes

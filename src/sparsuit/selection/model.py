@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsuit._runtime.progress import count_step
 from sparsuit._runtime.types import Array
 from sparsuit.selection.design import Design
 from sparsuit.selection.losses import Loss
@@ -52,6 +53,7 @@ class Model:
         self._move_to(coef)
 
         for _ in range(_NEWTON_STEPS):
+            count_step()
             gain, better = self._newton_step(), self._better_variance()
             if abs(math.log(better / self.variance)) < 0.02 and (loss.is_quadratic or gain < 1e-4):
                 break

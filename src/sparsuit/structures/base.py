@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import as_numbers, check_count, check_finite, check_indices
+from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.structures.ledger import Ledger, RecomputingLedger, TariffLedger
 from sparsuit.structures.tariff import Tariff
 
 
-class Structure(ABC):
+class Structure(Stored, ABC):
     """A code for supports, which makes the expected ones cheap.
 
     A new structure needs only `coding_length`. It may also override `blocks` and `complexity`.

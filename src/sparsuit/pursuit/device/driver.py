@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import importlib.util
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -102,14 +101,16 @@ def _fastest_round(job: Job, n_steps: int) -> _Round:
 
 
 def _can_fuse(device: Device) -> bool:
-    return device.is_gpu and _has_triton()
+    return device.is_gpu and _triton_runs()
 
 
 @functools.cache
-def _has_triton() -> bool:
-    return (
-        all(map(importlib.util.find_spec, ("triton", "torch"))) and importlib.import_module("torch").cuda.is_available()
-    )
+def _triton_runs() -> bool:
+    """Triton may be installed and still lack a C compiler, Python's headers, or support for the card."""
+    try:
+        return bool(importlib.import_module("sparsuit.pursuit.device.probe").can_launch())
+    except Exception:  # each of those has an error of its own
+        return False
 
 
 def _load(job: Job, block: slice) -> Batch:

@@ -59,7 +59,7 @@ class DeviceFit(SparseFit):
         home, xp = self._home, self._home.xp
         shape = sum(len(piece.stop) for piece in self._pieces), self._n_atoms
         spare = shape[0] * shape[1]  # takes the padding
-        flat = home.zeros((spare + 1,), getattr(xp, self._dtype.name))
+        flat = home.zeros((spare + 1,), getattr(xp, home.nearest_dtype(self._dtype).name))
         for piece in self._pieces:
             is_used = home.arange(0, piece.atoms.shape[1]) < home.put(piece.sizes)[:, None]
             places = home.put(piece.numbers)[:, None] * self._n_atoms + home.put(piece.atoms)
@@ -69,7 +69,8 @@ class DeviceFit(SparseFit):
     @cached_property
     def residual_norm(self) -> Tensor:
         home = self._home
-        norms = home.zeros((sum(len(piece.stop) for piece in self._pieces),), home.xp.float64)
+        dtype = getattr(home.xp, home.nearest_dtype(np.float64).name)
+        norms = home.zeros((sum(len(piece.stop) for piece in self._pieces),), dtype)
         for piece in self._pieces:
             home.assign(norms, home.put(piece.numbers), home.put(piece.residual_norm, norms.dtype))
         return self._for_caller(norms)

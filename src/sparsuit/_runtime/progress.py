@@ -1,0 +1,72 @@
+"""What a long job shows at a terminal: a bar or a count of steps, and a word while kernels compile."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+# A job that ends sooner shows nothing.
+_DELAY_SECONDS = 1
+_step_counter: ContextVar[Any] = ContextVar("step_counter", default=None)
+# One entry for each job that is being watched. Kernels compile on other threads than their job's.
+_watched: list[None] = []
+
+
+def is_shown(progress: bool) -> bool:
+    return progress and os.isatty(2)
+
+
+def with_bar(finished: Iterable[Result], blocks: list[slice]) -> Iterator[Result]:
+    """The results of consecutive blocks, under a bar that counts their items."""
+    with _watching(total=blocks[-1].stop, unit="", unit_scale=True) as bar:
+        for block, result in zip(blocks, finished, strict=True):
+            bar.update(block.stop - block.start)
+            yield result
+
+
+@contextlib.contextmanager
+def counting_steps(progress: bool) -> Iterator[None]:
+    """For a job whose length is not known: show how often this thread has called `count_step`."""
+    if not is_shown(progress):
+        yield
+        return
+    with _watching(unit=" steps", miniters=1) as counter:
+        token = _step_counter.set(counter)
+        try:
+            yield
+        finally:
+            _step_counter.reset(token)
+
+
+def count_step() -> None:
+    if (counter := _step_counter.get()) is not None:
+        counter.update()
+
+
+def announce_compiling() -> None:
+    if _watched:
+        _say_once("Compiling. That takes up to half a minute, and later runs reuse the result.")
+
+
+@functools.cache
+def _say_once(line: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(line, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _watching(**style: Any) -> Iterator[Any]:
+    from tqdm import tqdm
+
+    _watched.append(None)
+    try:
+        with tqdm(delay=_DELAY_SECONDS, leave=False, **style) as bar:
+            yield bar
+    finally:
+        _watched.pop()
