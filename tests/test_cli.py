@@ -97,6 +97,94 @@ def test_select_pathways(rng):
     assert is_picture("p.png")
 
 
+@pytest.fixture
+def genes(rng):
+    frame = pd.DataFrame(rng.standard_normal((60, 4)).round(3), columns=["TP53", "MDM2", "ATM", "MYC"])
+    return frame.rename(index="mouse {}".format), (frame["MDM2"] + 0.1 * rng.standard_normal(60)).to_numpy()
+
+
+def chosen(line):
+    return printed(line)["feature"].tolist()
+
+
+def test_the_target_is_counted_and_named_as_in_the_file(genes):
+    frame = genes[0].assign(label=np.where(genes[1] > 0, "high", "low"))
+    frame.iloc[3, -1] = frame.iloc[3, -1].upper()
+    frame.to_csv("t.tsv", sep="\t")
+    for target in "-1", "6", "LABEL":
+        assert chosen(f"select t.tsv --target {target}") == ["MDM2"]
+        assert "Target: column 6 ('label').\nTook " in run(f"select t.tsv --target {target}").stderr
+    frame.to_csv("bare.csv", header=False)
+    assert chosen("select bare.csv --target -1 --keep 5 --drop 2") == ["column 3", "column 5"]
+    frame.iloc[4, 1] = np.nan
+    frame.to_csv("gap.csv", header=False, index=False, na_rep="?")
+    assert "no value in data row 5, column 2;" in run("select gap.csv --target 1", 1).stderr
+
+
+def test_an_amount_of_money_is_a_number_and_other_text_a_quick_error(genes):
+    genes[0].assign(pay=[f"${5e4 + 1e4 * y:,.0f}" for y in genes[1]], note=[f"{y} kg" for y in genes[1]]).to_csv(
+        "t.csv"
+    )
+    found = printed("select t.csv --target pay")
+    assert (found["feature"].tolist(), round(found["coef"][0], -3)) == (["MDM2"], 1e4)
+    assert "60 different values in 60 rows" in run("select t.csv --target note", 1).stderr
+
+
+@pytest.mark.parametrize(("heading", "expected"), [("Cage", []), ("day", ["day"])])
+def test_row_numbers_are_not_a_feature(genes, heading, expected):
+    genes[0].set_axis(range(1, 61)).assign(y=np.arange(60) // 30).rename_axis(heading).to_csv("t.csv")
+    assert chosen("select t.csv --target y") == expected
+    assert chosen(f"select t.csv --target y --keep {heading}") == [heading]
+
+
+def test_genes_in_rows_under_repeated_ids(genes):
+    genes[0].set_axis(pd.Index([7157, 4193, 4193, 472], name="GeneID"), axis=1).T.to_csv("t.tsv", sep="\t")
+    pd.DataFrame({"site": "x", "y": genes[1]}, genes[0].index).iloc[::-1].reset_index().to_csv("sheet.csv")
+    Path("s.gmt").write_text("p53\tna\t4193\nother\tna\t472\t7157\n")
+    found = printed("select t.tsv --transpose --target sheet.csv:y --groups s.gmt")
+    assert (found["feature"].tolist(), found["coef"].round().abs().tolist()) == ([4193, 4193], [1, 0])
+
+
+@pytest.mark.parametrize("option", ["", "--transpose"])
+def test_gct_with_cls(genes, option):
+    Path("t.gct").write_text("#1.2\n4\t60\n" + genes[0].T.set_index([["na"] * 4], append=True).to_csv(sep="\t"))
+    Path("t.cls").write_text("60 2 1\n# low high\n" + " ".join(str(int(y > 0)) for y in genes[1]))
+    assert chosen(f"select t.gct --target t.cls {option}") == ["MDM2"]
+
+
+@pytest.mark.parametrize("index", [None, range(1, 61)])
+def test_a_target_that_pandas_or_r_numbered(genes, index):
+    genes[0].to_csv("t.csv")
+    pd.Series(genes[1], index).to_csv("y.csv", index=index is not None)
+    assert chosen("select t.csv --target y.csv") == ["MDM2"]
+
+
+def test_a_cube_is_read_as_pixels_with_its_map():
+    X, y = datasets.union_of_subspaces(3, 2, 9, 40)
+    order = np.argsort(y, kind="stable")
+    scipy.io.savemat("cube.mat", {"cube": X[order].reshape(12, 10, 9)})
+    scipy.io.savemat("map.mat", {"map": y[order].reshape(12, 10) + 1})
+    result = run("cluster cube.mat --labels map.mat --plot p.png")
+    assert "cube as pixels" in result.stderr
+    assert "100.0%" in result.stderr
+    assert is_picture("p.png")
+
+
+def test_signals_and_measurements_are_matched_by_name(rng):
+    Path("atoms.csv").write_text("name,a,b,c\nup,0,2,0\nfar,0,0,1\n")
+    Path("signals.csv").write_text("b,c,a\n6,0,0\n")
+    assert printed("code atoms.csv signals.csv --atoms 1")[["atom", "coef"]].to_numpy().tolist() == [["up", 3]]
+    A = pd.DataFrame(rng.standard_normal((20, 6))).add_prefix("x").rename(index="sensor {}".format)
+    A.to_csv("A.csv"), (2 * A["x3"]).iloc[::-1].to_csv("y.csv")
+    assert_allclose(printed("recover A.csv y.csv")["coef"], [0, 0, 0, 2, 0, 0], atol=1e-6)
+
+
+def test_dollars_in_a_name_are_drawn_as_text(genes):
+    genes[0].rename(columns={"MDM2": "$a_^b$"}).assign(y=genes[1]).to_csv("t.csv")
+    run("select t.csv --target y --plot p.png")
+    assert is_picture("p.png")
+
+
 def test_code_with_a_missing_value():
     Path("atoms.csv").write_text("name,a,b,c\nup,0,2,0\nflat,1,1,1\n")
     Path("signals.csv").write_text("a,b,c\n0,6,0\n2,,2\n")

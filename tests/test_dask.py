@@ -108,6 +108,23 @@ def test_clustering_gives_the_local_answer(client, monkeypatch, affinity):
         assert_allclose(remote.transform(given), local.transform(X), atol=1e-9)
 
 
+def test_an_adaptive_cluster_with_no_worker_yet(problem):
+    with start(0) as connected:
+        connected.cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        assert_array_equal(sparsuit.omp(*problem, 4, client=connected).coef, sparsuit.omp(*problem, 4).coef)
+
+
+def test_sparse_chunks_give_the_answer_of_a_sparse_array(client, rng):
+    X = sparse.csr_array(union_of_subspaces(3, 2, 9, 30)[0] * (np.arange(9) < 8))
+    lazy = da.from_array(X.toarray(), (40, 5)).map_blocks(sparse.csr_matrix)
+    atoms = rng.standard_normal((20, 9))
+    assert_allclose(sparsuit.omp(atoms.T, lazy.T, 3, client=client).coef, sparsuit.omp(atoms.T, X.T, 3).coef)
+    assert_allclose(sparsuit.OMPCoder(atoms, 3).transform(lazy), sparsuit.OMPCoder(atoms, 3).transform(X))
+    assert (sparsuit.self_express(lazy) != sparsuit.self_express(X)).nnz == 0
+    assert_array_equal(*(sparsuit.SubspaceClustering(3).fit_predict(each) for each in (lazy, X)))
+    assert sparsuit.StructuredRegressor().fit(lazy, X.toarray()[:, 2]).selected_features_ == [2]
+
+
 def test_infinity_in_a_dask_array_is_refused():
     X = union_of_subspaces(2, 2, 5, 30)[0]
     X[40, 1] = np.inf

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from sparsuit._runtime.checks import as_numbers
+from sparsuit._runtime.checks import as_numbers, plain_array
 from sparsuit._runtime.types import Array
 
 __all__ = ["clustering_accuracy", "exact_feature_selection", "exact_feature_selection_rate", "relative_error"]
@@ -54,7 +54,7 @@ def exact_feature_selection_rate(coefficients: Any, labels: Any) -> float:
 
 def relative_error(truth: Any, estimate: Any) -> float:
     """`norm(estimate - truth) / norm(truth)`, over all entries."""
-    truth, estimate = np.asarray(truth) + 0.0, np.asarray(estimate)
+    truth, estimate = np.asarray(plain_array(truth)) + 0.0, np.asarray(plain_array(estimate))
     if truth.shape != estimate.shape:
         raise ValueError(f"truth has shape {truth.shape}, but estimate has shape {estimate.shape}")
     if not truth.any():
@@ -63,6 +63,8 @@ def relative_error(truth: Any, estimate: Any) -> float:
 
 
 def _labels(name: str, given: Any) -> Array:
+    if np.ma.is_masked(given):
+        raise ValueError(f"{name} has masked entries; leave out those points")
     labels = np.asarray(given)
     if labels.ndim != 1 or len(labels) == 0:
         raise ValueError(f"{name} must hold one label for each point, but its shape is {labels.shape}")

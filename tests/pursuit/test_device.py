@@ -2,7 +2,9 @@
 
 import importlib
 import pickle
+from unittest.mock import Mock
 
+import array_api_strict
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -146,6 +148,32 @@ def test_bad_values_on_the_device_are_located(device, rng):
         sparsuit.omp(device.put(A), device.put(y), 3, device=device)
     with pytest.raises(ValueError, match=r"X\[7, 4\] is nan"):
         sparsuit.self_express(device.put(y), 3, device=device)
+
+
+def test_a_device_without_float64_gets_single_precision():
+    narrow = array_api_strict.Device("no_float64")
+    y = array_api_strict.asarray([3.0, 4.0], dtype=array_api_strict.float32, device=narrow)
+    fit = sparsuit.omp(np.eye(2), y, 1, path=True)
+    for name, expected in {"coef": [0, 4], "residual_norm": 3, "path": [[0], [4]]}.items():
+        assert getattr(fit, name).device == narrow
+        assert_array_equal(to_host(getattr(fit, name)), expected)
+
+
+@pytest.mark.parametrize("fault", ["no compiler", "ROCm"])
+def test_a_triton_that_cannot_run_leaves_the_array_path(monkeypatch, fault):
+    pytest.importorskip("triton")
+    torch = pytest.importorskip("torch")
+    from sparsuit.pursuit.device import probe
+
+    monkeypatch.setattr(
+        torch, "zeros", lambda *_, zeros=torch.zeros, **__: zeros(1, device="cuda" if HAS_GPU else "cpu")
+    )
+    assert driver._triton_runs.__wrapped__()
+    if fault == "ROCm":
+        monkeypatch.setattr(torch.version, "hip", "6.2")
+    else:
+        monkeypatch.setattr(probe, "_raise_flag", {(1,): Mock(side_effect=RuntimeError("Failed to find C compiler"))})
+    assert not driver._triton_runs.__wrapped__()
 
 
 def test_tensors_with_gradients_or_half_precision():

@@ -79,6 +79,8 @@ def test_a_released_output_file_reads_back(path):
     for column, expected in recorded(path)["outputs"][path.stem].items():
         table = sparsuit.io.read_table(path if path.suffix == ".csv" else f"{path}:{column}")
         found = table.take(column if path.suffix == ".csv" else "1")[0]
-        if np.iscomplexobj(found):
-            found = np.column_stack([found.real, found.imag])
-        assert_same(found.astype(type(expected[0]) if found.ndim == 1 else float).tolist(), expected)
+        if isinstance(expected[0], str):
+            assert [cell if isinstance(cell, str) else f"{cell.real:g}" for cell in found.tolist()] == expected
+        else:
+            numbers = [complex(*np.atleast_1d(cell)) for cell in expected]
+            assert_allclose(found.astype(complex), numbers, rtol=1e-12)

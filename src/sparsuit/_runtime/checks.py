@@ -8,19 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.devices import Foreign
-from sparsuit._runtime.distributed import is_dask
+from sparsuit._runtime.distributed import gather_sparse, is_dask
 from sparsuit._runtime.types import Array, Matrix
 
 
 def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,), in_place: bool = False) -> Matrix:
     """`value` as a numeric NumPy or SciPy sparse array, without a copy where it is one already.
 
-    With `in_place`, a Dask array or another library's stays where it is.
+    Masked entries become NaN. With `in_place`, a Dask array or another library's stays where it is.
     """
-    if np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries; fill them, and say which are known with `observed`")
     try:
-        array = Foreign.wrap(value)
+        array = Foreign.wrap(plain_array(value))
         if not (sparse.issparse(array) or (in_place and is_elsewhere(array))):
             array = np.asarray(array)
         if array.dtype == object:
@@ -35,6 +33,32 @@ def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,), in_place
     if is_dask(array) and np.isnan(array.shape).any():
         raise ValueError(f"{name} is a Dask array of unknown size; call its compute_chunk_sizes() first")
     return array
+
+
+def plain_array(value: Any) -> Any:
+    """`value` without what `np.asarray` would lose: a mask becomes NaN, and sparse Dask chunks one sparse array."""
+    if not is_dask(value):
+        return _unmasked(value)
+    if sparse.issparse(value._meta) or hasattr(value._meta, "tocsr"):  # SciPy's, or PyData's
+        return gather_sparse(value)
+    if value.dtype.kind not in "fc" and not np.ma.isMaskedArray(value._meta):
+        return value
+    dtype = value.dtype if value.dtype.kind in "fc" else np.dtype(np.float64)
+    return value.map_blocks(_unmasked_block, dtype, meta=np.zeros((0,) * value.ndim, dtype))
+
+
+def _unmasked(value: Any) -> Any:
+    if not isinstance(value, np.ma.MaskedArray):
+        return value
+    if not np.ma.is_masked(value):
+        return value.data
+    if value.dtype.kind not in "biufc":
+        raise ValueError("an array of labels has masked entries; remove their rows")
+    return np.where(value.mask, np.nan, value.data)
+
+
+def _unmasked_block(block: Any, dtype: np.dtype) -> Array:
+    return dense(_unmasked(block)).astype(dtype, copy=False)
 
 
 def is_elsewhere(value: Any) -> bool:
@@ -84,7 +108,18 @@ def check_finite(name: str, array: Matrix, *, where: Array | None = None) -> Non
         values = np.array([np.asarray(array[tuple(places[0].tolist())])])
     if len(values):
         place = ", ".join(map(str, places[0]))
-        raise ValueError(f"{name} must have no NaN or infinity, but {name}[{place}] is {values[0]}")
+        hint = " (or masked)" if np.isnan(values[0]) else ""
+        raise ValueError(f"{name} must have no NaN or infinity, but {name}[{place}] is {values[0]}{hint}")
+
+
+def check_mask(name: str, mask: Array) -> None:
+    """Raise unless it holds only 0 and 1. In a mask of 0 and 255, some tools mark the holes and some the rest."""
+    if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
+        values = ", ".join(map(str, np.unique(mask)[:5]))
+        raise ValueError(
+            f"{name} must hold only true and false, but has the values {values}; pass `mask > 0` if those mark what "
+            "is known, or `mask == 0` if they mark what is missing"
+        )
 
 
 def check_count(name: str, value: Any, *, least: int = 1) -> int:
@@ -106,7 +141,7 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
 
 def check_indices(name: str, values: Any, size: int | None = None) -> Array:
     """`values` as an integer array, each from 0 up to but not including `size`."""
-    given = np.asarray(list(values) if isinstance(values, set | frozenset) else values)
+    given = np.asarray(list(values) if isinstance(values, set | frozenset) else _unmasked(values))
     whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and (np.modf(given)[0] == 0).all())
     if given.size and not whole:
         raise ValueError(f"{name} must hold whole numbers, not {given.dtype} such as {given.flat[0]}")

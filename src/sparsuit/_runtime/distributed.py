@@ -7,8 +7,9 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from sparsuit._runtime.types import Array
+from sparsuit._runtime.types import Array, Matrix
 
 # Blocks in flight for each worker thread: enough to hide the transfers, and few enough to bound memory.
 _AHEAD = 3
@@ -26,6 +27,17 @@ def chunk_length(array: Any, axis: int) -> int:
 def computed(array: Any, client: Any) -> Any:
     """A Dask array's values, from the cluster if there is one. Any other array is returned as it is."""
     return array.compute(scheduler=client) if is_dask(array) else array
+
+
+def gather_sparse(array: Any) -> Matrix:
+    """A Dask array with sparse chunks, as one SciPy array. Made dense, even one chunk might not fit in memory."""
+    import dask
+
+    chunks = dask.compute(*array.to_delayed().ravel())
+    blocks = np.empty(len(chunks), object)
+    for at, chunk in enumerate(chunks):
+        blocks[at] = sparse.csr_array(chunk.reshape((chunk.shape[0], -1)).tocsr())
+    return sparse.block_array(blocks.reshape(array.numblocks[0], -1), format="csr").reshape(array.shape).tocsr()
 
 
 def results_from(client: Any, work: Callable[[Any, Array], Any], inputs: Iterable[Any]) -> Generator[Any]:

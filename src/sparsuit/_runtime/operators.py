@@ -1,19 +1,74 @@
-"""Measurements that are given as functions, such as SciPy's and PyLops' linear operators."""
+"""Measurements that are given as functions, such as SciPy's, PyLops' and SigPy's linear operators."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from sparsuit._runtime.types import Array, Matrix
 
 _NORM_PROBES = 32
+# A real convolution done by FFT in single precision leaves an imaginary part below this share.
+_ROUNDING = 1e-6
 
 
 def is_operator(value: Any) -> bool:
-    return hasattr(value, "matvec") and hasattr(value, "shape")
+    return (hasattr(value, "matvec") and hasattr(value, "shape")) or _is_sigpy(value)
+
+
+def _is_sigpy(value: Any) -> bool:
+    return hasattr(value, "ishape") and hasattr(value, "oshape")
+
+
+class LinearMap(NamedTuple):
+    """An operator with SciPy's interface."""
+
+    matvec: Callable[[Array], Any]
+    rmatvec: Callable[[Array], Any]
+    shape: tuple[int, int]
+    dtype: np.dtype
+
+
+def as_linear_operator(given: Any) -> LinearMap:
+    """Any library's operator. Declared types are often missing or wrong, so its answer to a real vector decides."""
+    if isinstance(given, LinearMap):
+        return given
+    if _is_sigpy(given):
+        return _from_sigpy(given)
+    shape, dtype = (int(given.shape[0]), int(given.shape[1])), np.dtype(getattr(given, "dtype", None))
+    if dtype.kind != "c" and _has_imaginary_part(given.matvec, shape[1]):
+        dtype = np.promote_types(dtype, np.complex64)
+    return LinearMap(given.matvec, getattr(given, "rmatvec", _no_adjoint), shape, dtype)
+
+
+def _from_sigpy(linop: Any) -> LinearMap:
+    """SigPy's act on arrays of any shape, and work in single precision unless they are given complex128."""
+
+    def on_vectors(apply: Any) -> Callable[[Array], Array]:
+        return lambda vector: apply(vector.astype(np.complex128).reshape(apply.ishape)).ravel()
+
+    forward, adjoint = on_vectors(linop), on_vectors(linop.H)
+    shape = math.prod(linop.oshape), math.prod(linop.ishape)
+    if _has_imaginary_part(forward, shape[1]):
+        return LinearMap(forward, adjoint, shape, np.dtype(np.complex128))
+    return LinearMap(lambda x: forward(x).real, lambda y: adjoint(y).real, shape, np.dtype(np.float64))
+
+
+def _has_imaginary_part(apply: Callable[[Array], Any], length: int) -> bool:
+    image = np.asarray(apply(np.random.default_rng(0).standard_normal(length)))
+    return bool(np.linalg.norm(image.imag) > _ROUNDING * np.linalg.norm(image))
+
+
+def _no_adjoint(_: Array) -> NoReturn:
+    raise NotImplementedError
+
+
+def flat_measurements(operator: Any, y: Any) -> Any:
+    """`y` as a vector, if it has the shape that a SigPy operator gives."""
+    return y.reshape(-1) if _is_sigpy(operator) and tuple(getattr(y, "shape", ())) == tuple(operator.oshape) else y
 
 
 @dataclass(frozen=True)
@@ -28,6 +83,7 @@ class Operator:
     @classmethod
     def of(cls, given: Any) -> "Operator":
         """From an operator or a matrix."""
+        given = as_linear_operator(given) if is_operator(given) else given
         shape, is_complex = (int(given.shape[0]), int(given.shape[1])), np.dtype(given.dtype).kind == "c"
         if not is_operator(given):
             matrix: Matrix = given.astype(np.complex128 if is_complex else np.float64, copy=False)
@@ -38,7 +94,8 @@ class Operator:
                 if np.iscomplexobj(vector) and not is_complex:  # a real operator may drop imaginary parts
                     return call(vector.real) + 1j * call(vector.imag)
                 copy = vector.astype(np.complex128 if is_complex else np.float64)
-                return np.asarray(apply(copy), copy.dtype).reshape(-1)
+                image = np.asarray(apply(copy)).reshape(-1)
+                return (image if is_complex else image.real).astype(copy.dtype, copy=False)
 
             return call
 

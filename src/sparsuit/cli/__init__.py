@@ -24,7 +24,8 @@ from sparsuit.cli.signals import code, recover
 def main() -> None:
     """Sparse coding, structured recovery and subspace clustering, with nothing to tune.
 
-    Data is CSV or TSV, .xlsx, .npy, .npz, .mat, .mtx, or a folder of images.
+    Data is a text table, .xlsx, Parquet, .npy, .npz, .mat, .mtx, .h5ad, GCT,
+    a GEO series matrix, ARFF, libsvm, a cube, or a folder of images.
     FILE:NAME picks an array or a worksheet. Start with: sparsuit demo
     """
 

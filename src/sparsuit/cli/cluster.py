@@ -4,15 +4,8 @@ from typing import Any
 
 import click
 
-from sparsuit.cli.run import (
-    Run,
-    command,
-    hardware_options,
-    header_option,
-    names_or_numbers,
-    take_column,
-    transpose_option,
-)
+from sparsuit.cli.run import Run, command, hardware_options
+from sparsuit.cli.tables import Reader, check_complete, drop_option, reading_options, row_names
 
 
 @command
@@ -25,8 +18,8 @@ from sparsuit.cli.run import (
 @click.option("--scores", is_flag=True, help="Add each point's confidence and outlier score.")
 @click.option("--reject-outliers", is_flag=True, help="Label outliers -1.")
 @click.option("--seed", default=0, show_default=True)
-@transpose_option
-@header_option
+@drop_option
+@reading_options("The file has samples in columns. GCT and GEO files are known to.")
 @hardware_options
 def cluster(
     run: Run,
@@ -38,25 +31,34 @@ def cluster(
     scores: bool,
     reject_outliers: bool,
     seed: int,
+    drop: tuple[str, ...],
     **reading: Any,
 ) -> None:
-    """Cluster the rows of a table or matrix, or a folder of images, by the subspaces that they lie near.
+    """Cluster the rows of a table, the pixels of a cube or a folder of images, by the subspaces that they lie near.
 
     \b
     Examples:
       sparsuit cluster faces/ --out labels.csv --plot faces.png
       sparsuit cluster ORL_32x32.mat --clusters 40 --labels gnd
+      sparsuit cluster cube.mat --labels ground_truth.mat
     """
     run.check(data, labels, predict)
-    from sparsuit import SubspaceClustering, metrics
+    from sparsuit import SubspaceClustering
+    from sparsuit.io.companions import with_columns_of
 
-    table, known = run.read(data, **reading), None
+    reader, known, new = Reader(run, **reading), None, None
+    mixed = [*drop, *([labels] if labels else [])]
+    table = reader.read(data, labels=labels, as_text=mixed)
     if labels is not None:
-        known, table = take_column(table, data, labels)
-    new = None if predict is None else _aligned(run.read(predict, **reading), table, predict)
-    model = SubspaceClustering(clusters, reject_outliers=reject_outliers, random_state=seed, **hardware).fit(
-        run.numbers(table)
-    )
+        known, table = reader.take(table, data, labels, "labels")
+    table = reader.features(table, drop)
+    check_complete(data, table, allows_gaps=True)
+    if predict is not None:
+        reader.rows = reader.rows or ("pixels" if table.map_shape else None)
+        new = reader.read(predict, as_text=mixed)
+        new = reader.report(predict, new, with_columns_of(new, table, predict))
+    model = SubspaceClustering(clusters, reject_outliers=reject_outliers, random_state=seed, **hardware)
+    model.fit(table.values)
     found, dimensions, graph = model.labels_, model.dimensions_, model.affinity_[0]
     run.say(
         f"{'Made' if clusters else 'Found'} {model.n_clusters_} clusters, on "
@@ -70,11 +72,10 @@ def cluster(
     if (found < 0).any():
         run.say(f"Labelled {(found < 0).sum()} empty or outlying point(s) -1.")
     if known is not None:
-        accuracy = metrics.clustering_accuracy(known, found)
-        run.say(f"Accuracy against {labels}: {accuracy:.1%}.", accuracy=accuracy)
+        _score(run, known, found, labels, is_map=table.map_shape is not None)
 
     shown, answers = (table, found) if new is None else (new, model.predict(new.values))
-    columns = {"name": names_or_numbers(shown.row_names, len(answers)), "label": answers}
+    columns = {"name": row_names(shown), "label": answers}
     if scores:
         confidence, outlier_score = (
             (model.confidence_, model.outlier_score_) if new is None else model.assess(new.values)
@@ -86,20 +87,27 @@ def cluster(
 
         if shown.image_shape and (len(shown.image_shape) == 2 or shown.image_shape[2:] == (3,)):
             plot.montage(shown.values, answers, shown.image_shape, ax=figure.subplots())
+        elif shown.map_shape and len(shown.map_shape) == 2:
+            figure.subplots().imshow(answers.reshape(shown.map_shape), cmap="tab20", interpolation="nearest")
         else:
             plot.affinity(model.affinity_matrix_, found, ax=figure.subplots())
 
     run.finish(columns, draw)
 
 
-def _aligned(new: Any, old: Any, source: str) -> Any:
-    """The new points with the old ones' columns, in the same order."""
-    from dataclasses import replace
+def _score(run: Run, known: Any, found: Any, source: str | None, *, is_map: bool) -> None:
+    import numpy as np
 
-    if new.image_shape and old.image_shape and new.image_shape != old.image_shape:
-        raise ValueError(f"the images of {source} are {new.image_shape}, but those clustered are {old.image_shape}")
-    if not (new.column_names and old.column_names) or new.column_names == old.column_names:
-        return new
-    if missing := [name for name in old.column_names if name not in new.column_names]:
-        raise ValueError(f"{source} has no column {missing[0]!r}")
-    return replace(new, values=new.values[:, [new.column_names.index(name) for name in old.column_names]])
+    from sparsuit.metrics import clustering_accuracy
+
+    has_label = known != "" if known.dtype.kind == "U" else ~np.isnan(known)
+    if not has_label.any():
+        raise ValueError(f"{source} holds no label")
+    accuracy = clustering_accuracy(known[has_label], found[has_label])
+    gaps = "" if has_label.all() else f", without the {(~has_label).sum():,} point(s) that have no label"
+    run.say(f"Accuracy against {source}: {accuracy:.1%}{gaps}.", accuracy=accuracy)
+    if is_map and 0 in known and (has_class := has_label & (known != 0)).any():
+        accuracy = clustering_accuracy(known[has_class], found[has_class])
+        run.say(
+            f"Without the pixels marked 0, which often means unlabelled: {accuracy:.1%}.", accuracy_without_0=accuracy
+        )

@@ -1,6 +1,5 @@
 """`sparsuit denoise` and `sparsuit inpaint`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +12,24 @@ from sparsuit.cli.run import PATH, Run, command
 @click.argument("image", type=PATH)
 @click.option("--noise", type=click.FloatRange(0), help="Its standard deviation, in grey levels; by default estimated.")
 def denoise(run: Run, image: Path, noise: float | None) -> None:
-    """Remove white noise from an image. Without --out, it writes IMAGE-denoised beside it.
+    """Remove white noise from an image, a stack or a volume. Without --out, it writes IMAGE-denoised beside it.
 
     \b
     Example:
       sparsuit denoise noisy.png --out clean.png
     """
+    picture = _read(run, image, None, "denoised")
+    import numpy as np
 
-    def clean(pixels: Any, _: Any) -> Any:
-        from sparsuit import imaging
+    from sparsuit import imaging
 
-        level = imaging.estimate_noise(pixels) if noise is None else noise
-        run.say(f"Noise: {level:.3g}" + (", estimated." if noise is None else "."), noise=level)
-        return imaging.denoise(pixels, level, n_jobs=run.n_jobs)
-
-    _edit(run, image, None, "denoised", clean, keeps_opacity=True)
+    cleaned, levels = np.empty(picture.colours.shape), []
+    for part in picture.parts():
+        levels.append(imaging.estimate_noise(picture.colours[part]) if noise is None else noise)
+        cleaned[part] = imaging.denoise(picture.colours[part], levels[-1], n_jobs=run.n_jobs)
+    level = float(np.median(levels))
+    run.say(f"Noise: {level:.3g}" + (", estimated." if noise is None else "."), noise=level)
+    _finish(run, picture, picture.with_colours(cleaned), "Denoised")
 
 
 @command
@@ -44,62 +46,70 @@ def inpaint(run: Run, image: Path, mask: Path | None) -> None:
     Example:
       sparsuit inpaint photo.png --mask scratches.png --out mended.png
     """
-
-    def fill(pixels: Any, opacity: Any) -> Any:
-        import numpy as np
-
-        from sparsuit import imaging, io
-
-        if mask is not None:
-            marks = np.atleast_3d(io.read_image(mask))[..., 0]
-            observed = marks <= marks.max() / 2
-        else:
-            observed = ~np.isnan(pixels) if opacity is None else opacity > 0
-        if observed.shape[:2] != pixels.shape[:2]:
-            raise ValueError(f"{mask} is {observed.shape}, but {image} is {pixels.shape[:2]}")
-        if observed.all():
-            raise ValueError("no pixel is marked as missing; give --mask, with white where pixels are to be filled")
-        run.say(f"Filling {1 - observed.mean():.1%} of the pixels.", missing=1 - observed.mean())
-        return imaging.inpaint(pixels, observed=observed, n_jobs=run.n_jobs)
-
-    _edit(run, image, mask, "inpainted", fill, keeps_opacity=mask is not None)
-
-
-def _edit(
-    run: Run, image: Path, mask: Path | None, ending: str, change: Callable[[Any, Any], Any], *, keeps_opacity: bool
-) -> None:
+    picture = _read(run, image, mask, "inpainted")
     import numpy as np
 
-    from sparsuit import io
-    from sparsuit.io.images import IMAGE_SUFFIXES
+    from sparsuit import imaging
+    from sparsuit.io.masks import read_mask
 
-    if run.out is None and (default := image.with_stem(f"{image.stem}-{ending}")).exists():
-        raise ValueError(f"{default} exists already; name the result with --out")
-    run.out = run.out or default
+    is_missing = np.isnan(picture.colours)
+    if mask is not None:
+        is_missing |= read_mask(mask, picture)[..., None]
+    elif picture.opacity is not None:
+        is_missing |= picture.opacity[..., None] == 0
+    if not is_missing.any():
+        raise ValueError("no pixel is marked as missing; give --mask, with white where pixels are to be filled")
+    run.say(f"Filling {is_missing.mean():.1%} of the pixels.", missing=is_missing.mean())
+    filled = np.empty(picture.colours.shape)
+    for part in picture.parts():
+        filled[part] = imaging.inpaint(picture.colours[part], observed=~is_missing[part], n_jobs=run.n_jobs)
+    _finish(run, picture, picture.with_colours(filled, keeps_opacity=mask is not None), "Inpainted")
+
+
+def _read(run: Run, image: Path, mask: Path | None, ending: str) -> Any:
+    from sparsuit.io.formats import reading
+    from sparsuit.io.images import IMAGE_SUFFIXES, read_picture
+    from sparsuit.io.write import ending_of
+
+    with reading(image):  # an absent or foreign file is named before the name of the result is
+        cut = len(image.name) - len(ending_of(image))
+    if run.out is None:
+        run.out = image.with_name(f"{image.name[:cut]}-{ending}{image.name[cut:]}")
+        if run.out.exists():
+            raise ValueError(f"{run.out} exists already; name the result with --out")
     run.check(image, mask, suffixes=(*IMAGE_SUFFIXES, ".npy"))
-    pixels, opacity = (np.load(image, allow_pickle=False) if image.suffix == ".npy" else io.read_image(image), None)
-    run.say(f"Read {image}: {' x '.join(map(str, pixels.shape))}, {pixels.dtype}.")
-    if image.suffix != ".npy" and pixels.shape[2:] in ((2,), (4,)):
-        pixels, opacity = (
-            pixels[..., 0] if pixels.shape[2] == 2 else pixels[..., :3],
-            pixels[..., 3 if pixels.shape[2] == 4 else 1],
-        )
-    result = change(pixels, opacity)
-    io.write_image(
-        run.out, np.dstack([result, opacity]) if keeps_opacity and opacity is not None else result, pixels.dtype
-    )
+    picture = read_picture(image)
+    if picture.pixels.dtype.kind == "c":
+        raise ValueError(f"{image} is complex, and only real images are taken")
+    count = len(picture.parts())
+    apart = f", as {count} separate images" if count > 1 else ""
+    run.say(f"Read {image}: {' x '.join(map(str, picture.pixels.shape))}, {picture.pixels.dtype}{apart}.")
+    return picture
+
+
+def _finish(run: Run, given: Any, result: Any, title: str) -> None:
+    import numpy as np
+
+    from sparsuit.io.images import write_picture
+
+    assert run.out is not None
+    write_picture(run.out, result, given.pixels.dtype)
     run.say(f"Wrote {run.out}.", out=str(run.out))
 
     def draw(figure: Any) -> None:
-        for ax, shown, title in zip(
-            figure.subplots(1, 2), (pixels, result), ("Given", ending.capitalize()), strict=True
-        ):
-            ax.imshow(
-                np.clip(np.nan_to_num((shown - result.min()) / (np.ptp(result) or 1)), 0, 1),
-                cmap="gray",
-                vmin=0,
-                vmax=1,
-            )
-            ax.set(title=title, xticks=[], yticks=[])
+        before, after = (_middle_image(each) for each in (given, result))
+        for ax, shown, name in zip(figure.subplots(1, 2), (before, after), ("Given", title), strict=True):
+            scaled = np.nan_to_num((shown - after.min()) / (np.ptp(after) or 1))
+            ax.imshow(np.clip(scaled, 0, 1), cmap="gray", vmin=0, vmax=1)
+            ax.set(title=name, xticks=[], yticks=[])
 
     run.close(draw)
+
+
+def _middle_image(picture: Any) -> Any:
+    """One image of a stack or a volume, in grey or in three colours."""
+    import numpy as np
+
+    sides = zip(picture.axes, picture.colours.shape[:-1], strict=False)
+    image = picture.colours[tuple(slice(None) if axis in "YX" else side // 2 for axis, side in sides)]
+    return np.atleast_2d(image + 0.0 if image.shape[-1] == 3 else image.mean(axis=-1))

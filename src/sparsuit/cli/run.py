@@ -7,18 +7,11 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from sparsuit.io import Table
-
 PATH = click.Path(path_type=Path)
-transpose_option = click.option("--transpose", is_flag=True, help="The file has samples in columns.")
-header_option = click.option(
-    "--header/--no-header", default=None, help="Whether a table has a header; by default guessed."
-)
 
 
 def hardware_options(work: Callable[..., None]) -> Callable[..., None]:
@@ -50,7 +43,7 @@ class Run:
 
     def check(self, *sources: str | Path | None, suffixes: Collection[str] | None = None) -> None:
         """Refuse a bad destination before any work."""
-        from sparsuit.io.read import split_source
+        from sparsuit.io.formats import split_source
         from sparsuit.io.write import TABLE_SUFFIXES, check_destination
 
         inputs = [split_source(source)[0] for source in sources if source]
@@ -63,23 +56,6 @@ class Run:
         """A line of the summary, and the same for `--json`."""
         click.echo(line, err=True)
         self.facts |= facts
-
-    def read(self, source: str, **options: Any) -> "Table":
-        from sparsuit.io import read_table
-
-        table = read_table(source, **options)
-        self.say(
-            "; ".join([f"Read {source}: {table.values.shape[0]:,} x {table.values.shape[1]:,}", *table.notes]) + "."
-        )
-        return table
-
-    def numbers(self, table: "Table") -> Any:
-        """The table's values, saying which columns are not among them."""
-        if table.text:
-            self.say(f"Left out as text: {', '.join(table.text)}.", left_out=list(table.text))
-        if table.values.shape[1] == 0:
-            raise ValueError("the table has no column of numbers")
-        return table.values
 
     def finish(
         self, columns: Mapping[str, Any], draw: Callable[[Any], object], matrix: Callable[[], Any] | None = None
@@ -99,12 +75,13 @@ class Run:
 
     def close(self, draw: Callable[[Any], object]) -> None:
         if self.plot:
+            from matplotlib import rc_context
             from matplotlib.figure import Figure
 
             from sparsuit.io.write import atomic
 
-            draw(figure := Figure((9, 5), layout="constrained"))
-            with atomic(self.plot) as scratch:
+            with rc_context({"text.parse_math": False}), atomic(self.plot) as scratch:  # a $ in a name is text
+                draw(figure := Figure((9, 5), layout="constrained"))
                 figure.savefig(scratch, dpi=130, bbox_inches="tight")
             self.say(f"Drew {self.plot}.")
         if self.as_json:
@@ -141,41 +118,3 @@ def command(work: Callable[..., None]) -> click.Command:
         click.Option(["--jobs"], type=int, help="Threads; by default every core."),
     ]
     return made
-
-
-def names_or_numbers(names: list[str] | None, count: int) -> list[str]:
-    return names or [str(number) for number in range(count)]
-
-
-def _single_column(source: str, table: "Table", n_rows: int) -> Any:
-    """The one column in a file of labels or targets."""
-    columns = (
-        [*table.text.values(), *(table.values if table.values.shape[0] == 1 < n_rows else table.values.T)]
-        if min(table.values.shape) <= 1
-        else []
-    )
-    if len(columns) != 1 or len(columns[0]) != n_rows:
-        raise ValueError(
-            f"{source} must have one column of {n_rows} values, but is {table.values.shape[0]} x "
-            f"{table.values.shape[1] + len(table.text)}"
-        )
-    return columns[0]
-
-
-def take_column(table: "Table", source: str, column: str) -> tuple[Any, "Table"]:
-    """A column of the table, another array in the same file, or a file of its own."""
-    from sparsuit.io import read_table
-    from sparsuit.io.read import split_source
-
-    path = split_source(source)[0]
-    if table.has(column) or not (split_source(column)[0].is_file() or path.suffix.lower() in (".mat", ".npz")):
-        return table.take(column)
-    other = column if split_source(column)[0].is_file() else f"{path}:{column}"
-    found = read_table(other)
-    values = _single_column(other, found, table.values.shape[0])
-    if table.row_names and found.row_names and table.row_names != found.row_names:
-        places = {name: at for at, name in enumerate(found.row_names)}
-        if missing := [name for name in table.row_names if name not in places]:
-            raise ValueError(f"{other} has no row named {missing[0]!r}")
-        values = values[[places[name] for name in table.row_names]]
-    return values, table

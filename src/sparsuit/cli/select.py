@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from sparsuit.cli.run import Run, command, header_option, names_or_numbers, take_column, transpose_option
+from sparsuit.cli.run import Run, command
+from sparsuit.cli.tables import Reader, check_complete, drop_option, no_value, reading_options
 
 
 @command
@@ -13,15 +14,14 @@ from sparsuit.cli.run import Run, command, header_option, names_or_numbers, take
     "--target", required=True, metavar="COLUMN", help="What to predict: a column, an array in TABLE, or a file."
 )
 @click.option("--groups", metavar="FILE", help="A .gmt file, pairs of a feature and its group, or one label a feature.")
-@click.option("--network", metavar="FILE", help="Pairs of features that are linked.")
+@click.option("--network", metavar="FILE", help="Pairs of features, a .sif file, or an adjacency table.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="A covariate that always stays in. May be repeated.")
-@click.option("--drop", multiple=True, metavar="COLUMN", help="A column to leave out. May be repeated.")
+@drop_option
 @click.option("--classify/--regress", default=None, help="By default, text or two distinct values are classes.")
 @click.option(
     "--cv", type=click.IntRange(2), metavar="FOLDS", help="Choose the size by cross-validation, not code length."
 )
-@transpose_option
-@header_option
+@reading_options("The file has samples in columns. GCT and GEO files are known to.")
 def select(
     run: Run,
     source: str,
@@ -49,14 +49,15 @@ def select(
 
     from sparsuit import StructuredClassifier, StructuredRegressor, io
 
-    y, table = take_column(run.read(source, **reading), source, target)
-    for column in drop:
-        table = table.take(column)[1]
-        run.say(f"Left out {column}, as asked.")
-    X, names = run.numbers(table), names_or_numbers(table.column_names, table.values.shape[1])
-    _check_complete(source, X, y, names, target)
-    if unknown := [name for name in keep if name not in names]:
-        raise ValueError(f"--keep {unknown[0]} is not a column of numbers in {source}")
+    reader = Reader(run, **reading)
+    table = reader.read(source, labels=target, as_text=[*drop, *([target] if classify else [])])
+    y, table = reader.take(table, source, target, "target")
+    table = reader.features(table, drop, [column for column in keep if table.has(column)])
+    X, names = table.values, table.feature_names()
+    if len(gaps := np.flatnonzero(y == "" if y.dtype.kind == "U" else ~np.isfinite(y))):
+        raise no_value(source, table, gaps[0], f"the target, {run.facts['target']}")
+    check_complete(source, table)
+    kept = [place for column in keep for place in _places(table, column, source)]
     structure = None
     if groups or network:
         structure = io.read_structure(
@@ -64,9 +65,13 @@ def select(
         ).bind(len(names), names)
     if classify is None:
         classify = y.dtype.kind in "US" or len(np.unique(y)) == 2
+    if classify:
+        _check_classes(y, run.facts["target"])
+    elif y.dtype.kind == "U":
+        raise ValueError(f"--regress needs numbers, but the target, {run.facts['target']}, holds text")
     folds = cv and (StratifiedKFold if classify else KFold)(cv, shuffle=True, random_state=0)
     estimator = StructuredClassifier if classify else StructuredRegressor
-    model = estimator(structure, keep=[names.index(name) for name in keep], cv=folds, n_jobs=run.n_jobs)
+    model = estimator(structure, keep=kept, cv=folds, n_jobs=run.n_jobs)
     model.fit(X, np.unique(y, return_inverse=True)[1] if classify else y)
 
     if model.unmatched_names_:
@@ -107,13 +112,21 @@ def select(
     run.finish(columns, draw, lambda: model.coef_)
 
 
-def _check_complete(source: str, X: Any, y: Any, names: list[str], target: str) -> None:
+def _places(table: Any, column: str, source: str) -> list[int]:
+    """For `--keep`. The result names an array's features by their index, so that comes first."""
+    if table.column_names is None and column in (names := table.feature_names()):
+        return [names.index(column)]
+    if not (table.has(column) and table.places(column)):
+        raise ValueError(f"--keep {column} is not a column of numbers in {source}")
+    return list(table.places(column))
+
+
+def _check_classes(y: Any, description: str) -> None:
     import numpy as np
 
-    gaps = np.flatnonzero(y == "" if y.dtype.kind == "U" else ~np.isfinite(y))
-    places: Any = np.argwhere(~np.isfinite(X)) if isinstance(X, np.ndarray) else []
-    if len(gaps) or len(places):
-        row, column = (gaps[0], target) if len(gaps) else (places[0][0], names[places[0][1]])
+    classes = np.unique(y)
+    if len(classes) > max(len(y) / 2, 2):
         raise ValueError(
-            f"{source} has no value in data row {row + 1}, column {column}; fill it, or remove the row or the column"
+            f"the target, {description}, has {len(classes):,} different values in {len(y):,} rows, such as "
+            f"{str(classes[0])!r}, so they are not classes; if they are amounts, write them as plain numbers"
         )

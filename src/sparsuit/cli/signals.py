@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from sparsuit.cli.run import Run, command, hardware_options, header_option, names_or_numbers
+from sparsuit.cli.run import Run, command, hardware_options
+from sparsuit.cli.tables import Reader, check_complete, reading_options
 
 
 @command
@@ -18,8 +19,7 @@ from sparsuit.cli.run import Run, command, hardware_options, header_option, name
 )
 @click.option("--shared-support", is_flag=True, help="The columns of Y are channels with one support.")
 @click.option("--real", is_flag=True, help="The signal is real, though the measurements are complex.")
-@click.option("--transpose", is_flag=True, help="Both files have measurements in columns.")
-@header_option
+@reading_options("Both files have measurements in columns.")
 def recover(
     run: Run, matrix: str, measurements: str, form: str | None, shared_support: bool, real: bool, **reading: Any
 ) -> None:
@@ -33,19 +33,23 @@ def recover(
     import numpy as np
 
     import sparsuit
+    from sparsuit.io.companions import with_rows_of
 
-    table, signals = run.read(matrix, **reading), run.read(measurements, **reading)
-    A = run.numbers(table)
+    reader = Reader(run, **reading)
+    table, signals = reader.read(matrix), reader.read(measurements)
+    A = reader.numbers(table)
+    reader.numbers(signals)
     signals = signals.transposed() if signals.values.shape == (1, A.shape[0]) else signals
-    names = names_or_numbers(table.column_names, A.shape[1])
+    check_complete(matrix, table)
+    check_complete(measurements, signals)
+    signals = reader.report(measurements, signals, with_rows_of(signals, table, measurements))
+    names = table.column_names or [str(number) for number in range(A.shape[1])]
     structure = (
         None
         if form is None
         else sparsuit.io.read_structure(form, len(names), table.column_names).bind(len(names), names)
     )
-    fit = sparsuit.recover(
-        A, run.numbers(signals), structure, shared_support=shared_support, real=real, n_jobs=run.n_jobs
-    )
+    fit = sparsuit.recover(A, signals.values, structure, shared_support=shared_support, real=real, n_jobs=run.n_jobs)
     run.say(
         f"Found {np.mean([len(each) for each in fit.support]):.0f} likely nonzeros of {len(names):,}, and noise "
         f"{fit.noise.mean():.3g}. "
@@ -75,8 +79,7 @@ def recover(
 )
 @click.option("--rule", type=click.Choice(["omp", "ols"]), default="omp", show_default=True)
 @click.option("--positive", is_flag=True, help="Keep coefficients above zero.")
-@click.option("--transpose", is_flag=True, help="Both files have atoms and signals in columns.")
-@header_option
+@reading_options("Both files have atoms and signals in columns.")
 @hardware_options
 def code(
     run: Run,
@@ -101,11 +104,16 @@ def code(
     import numpy as np
 
     import sparsuit
+    from sparsuit.io.companions import with_columns_of
 
-    book, table = run.read(dictionary, **reading), run.read(signals, **reading)
-    A = run.numbers(book).T
+    reader = Reader(run, **reading)
+    book, table = reader.read(dictionary), reader.read(signals)
+    A = reader.numbers(book).T
+    reader.numbers(table)
+    check_complete(dictionary, book)
     table = table.transposed() if table.values.shape == (A.shape[0], 1) else table
-    y = run.numbers(table).T
+    table = reader.report(signals, table, with_columns_of(table, book, signals))
+    y = table.values.T
     if A.shape[0] != y.shape[0]:
         raise ValueError(
             f"atoms have {A.shape[0]} values, but signals have {y.shape[0]}; if they are in columns, add --transpose"

@@ -22,9 +22,11 @@ from sparsuit.clustering.cluster import cluster, rows_to_cluster
 from sparsuit.clustering.count import count_by_gap
 from sparsuit.clustering.cut import spectral_cut
 from sparsuit.clustering.graphs import KINDS, Affinity
+from sparsuit.clustering.precomputed import check_affinity
 from sparsuit.clustering.spectral import renumber
 from sparsuit.clustering.subspaces import STANDING, row_norms
 from sparsuit.estimators.hardware import RunsAnywhere
+from sparsuit.estimators.inputs import for_validation
 
 
 def _has_points(estimator: "SubspaceClustering") -> bool:
@@ -47,7 +49,7 @@ def _without_infinity(block: Array) -> Array:
 class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, RunsAnywhere):
     """Cluster points that lie near a union of linear or affine subspaces.
 
-    `X` may be sparse, or have NaN for missing entries. Rows that are all zero or all missing are
+    `X` may be sparse, or have NaN or a mask for missing entries. Rows that are all zero or all missing are
     labelled -1. It may be a Dask array larger than memory, or a PyTorch or CuPy array; results are NumPy's.
 
     Parameters
@@ -200,11 +202,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         self.labels_ = self._without_outliers(labels, self.outlier_score_)
 
     def _fit_graph(self, X: Matrix, n_clusters: int | None, options: Options) -> None:
-        if X.shape[0] != X.shape[1]:
-            raise ValueError(f"a precomputed affinity must be square, but its shape is {X.shape}")
-        check_finite("X", X)
-        if X.min() < 0:
-            raise ValueError(f"Negative values in data: a precomputed affinity must be at least 0, but has {X.min()}")
+        check_affinity(X)
         if (n_clusters or 1) > X.shape[0]:
             raise ValueError(f"n_clusters is {n_clusters}, but X has only {X.shape[0]} point(s)")
         if self.assign == "consensus" or self.reject_outliers:
@@ -237,6 +235,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         )
 
     def _check(self, X: Any, *, reset: bool) -> Matrix:
+        X = for_validation(self, X, reset=reset)
         if is_dask(X):
             X = validate_data(self, as_points("X", X, in_place=True), reset=reset, skip_check_array=True)
             return X.map_blocks(_without_infinity, meta=np.zeros((0, 0), X.dtype))

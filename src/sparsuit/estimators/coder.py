@@ -10,6 +10,7 @@ from sparsuit._runtime.checks import as_numbers, as_points, is_elsewhere
 from sparsuit._runtime.devices import Foreign, home_of
 from sparsuit._runtime.types import Matrix
 from sparsuit.estimators.hardware import RunsAnywhere
+from sparsuit.estimators.inputs import for_validation
 from sparsuit.pursuit.omp import omp
 
 
@@ -78,6 +79,7 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
         return home.put(codes @ atoms) if home else codes @ atoms
 
     def _check(self, X: Any, *, reset: bool) -> tuple[Matrix, Matrix]:
+        X = for_validation(self, X, reset=reset)
         stays = is_elsewhere(Foreign.wrap(X))
         X = validate_data(self, X, accept_sparse="csr", reset=reset, skip_check_array=stays)
         X = as_numbers("X", X, in_place=True)

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-from itertools import compress, pairwise
+from itertools import chain, compress, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -17,15 +17,17 @@ from sklearn.utils import check_array, resample
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sparsuit._runtime.blocks import run_each, serial_blas
-from sparsuit._runtime.checks import check_count, check_indices
+from sparsuit._runtime.checks import check_count, check_indices, plain_array
 from sparsuit._runtime.progress import counting_steps
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
+from sparsuit.estimators.inputs import column_names, for_validation
 from sparsuit.selection.losses import Loss
 from sparsuit.selection.select import Linear, Selector
 from sparsuit.structures.base import Structure, check_structure
 from sparsuit.structures.blocks import Blocks, Groups
 from sparsuit.structures.graphs import Graph
+from sparsuit.structures.names import NameIndex, are_names
 from sparsuit.structures.unstructured import Unstructured
 
 
@@ -66,14 +68,14 @@ class StructuredModel(SelectorMixin, Stored, BaseEstimator, ABC):
         Whole-number `sample_weight`s count as repeated rows. Any others are relative.
         `groups` goes to the `cv` splitter.
         """
-        several = not is_classifier(self)
+        several, names = not is_classifier(self), column_names(X)
+        X, y = for_validation(self, X, reset=True), plain_array(y)
         X, y = validate_data(
             self, X, y, accept_sparse="csc", dtype=(np.float64, np.float32), multi_output=several, y_numeric=several
         )
         X = sparse.csc_array(X) if sparse.issparse(X) else X
         given_weights = _check_weights(sample_weight, len(y))
         targets, weights, loss = self._encode(y, given_weights)
-        names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         structure = self._bind(X.shape[1], names)
         n_blocks = None if self.n_blocks is None else check_count("n_blocks", self.n_blocks, least=0)
         with serial_blas():
@@ -92,6 +94,10 @@ class StructuredModel(SelectorMixin, Stored, BaseEstimator, ABC):
         self._use(model)
         self._describe(model, path, structure, names or list(range(X.shape[1])))
         return self
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns of `X`."""
+        return super().transform(for_validation(self, X, reset=False))
 
     def summary(self) -> dict[str, list[Any]]:
         """A table of the selected features, as columns. `pandas.DataFrame` and `polars.DataFrame` take it."""
@@ -124,16 +130,21 @@ class StructuredModel(SelectorMixin, Stored, BaseEstimator, ABC):
         }
         return {kind: {name: count / len(fits) for name, count in each.most_common()} for kind, each in counts.items()}
 
-    def _bind(self, n_features: int, names: list[str] | None) -> Structure:
+    def _bind(self, n_features: int, names: list[Hashable] | None) -> Structure:
         structure = Groups(self.structure) if isinstance(self.structure, Mapping) else self.structure
         return check_structure(Unstructured(n_features) if structure is None else structure, n_features, names)
 
-    def _kept(self, names: list[str] | None) -> Array:
+    def _kept(self, names: list[Hashable] | None) -> Array:
         keep = [] if self.keep is None else [self.keep] if np.ndim(self.keep) == 0 else list(self.keep)
-        if missing := [each for each in keep if isinstance(each, str) and each not in (names or ())]:
+        if not keep:
+            return np.zeros(0, np.intp)
+        numbers = [each for each in keep if not isinstance(each, str)]
+        positions = [] if are_names(numbers, names) else numbers
+        index = NameIndex(names or ())
+        places = {each: index.find(each) for each in keep if each not in positions}
+        if missing := [name for name, columns in places.items() if not columns]:
             raise ValueError(f"keep names {missing[0]!r}, but X has no such column")
-        places = [names.index(each) if names and isinstance(each, str) else each for each in keep]
-        return np.unique(check_indices("keep", places, self.n_features_in_))
+        return np.unique(check_indices("keep", [*positions, *chain(*places.values())], self.n_features_in_))
 
     def _fold_scorer(self, X: Matrix, y: Array, weights: Array | None) -> Callable[[Linear, Array], float]:
         if self.scoring is None:
@@ -204,6 +215,7 @@ class StructuredModel(SelectorMixin, Stored, BaseEstimator, ABC):
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
+        X = for_validation(self, X, reset=False)
         return validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_.T + self.intercept_
 
     def _get_support_mask(self) -> Array:
@@ -219,7 +231,7 @@ class StructuredModel(SelectorMixin, Stored, BaseEstimator, ABC):
 def _check_weights(sample_weight: Any, n_samples: int) -> Array:
     if sample_weight is None:
         return np.ones(n_samples)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = check_array(plain_array(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_samples,):
         raise ValueError(f"sample_weight must have shape ({n_samples},), but has {weights.shape}")
     if weights.min() < 0 or not weights.any():

@@ -9,10 +9,15 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from sparsuit._runtime.checks import plain_array
+from sparsuit._runtime.memory import check_fits
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.estimators.selection import StructuredModel
 from sparsuit.selection.losses import LogisticLoss, Loss, SquaredLoss
 from sparsuit.selection.select import Linear
+
+# A Newton step couples every pair of classes, so its time grows with the cube of their number.
+_MAX_CLASSES = 100
 
 
 class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
@@ -55,6 +60,10 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
 
     def predict(self, X: Any) -> Array:
         return self._scores(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of variance explained, R^2."""
+        return float(super().score(X, plain_array(y), plain_array(sample_weight)))
 
     def _encode(self, y: Array, weights: Array) -> tuple[Array, Array, Loss]:
         self._is_single = y.ndim == 1
@@ -107,9 +116,19 @@ class StructuredClassifier(ClassifierMixin, StructuredModel):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows predicted rightly."""
+        return float(super().score(X, plain_array(y), plain_array(sample_weight)))
+
     def _encode(self, y: Array, weights: Array) -> tuple[Array, Array, Loss]:
-        check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) > _MAX_CLASSES:
+            raise ValueError(
+                f"y has {len(self.classes_):,} classes, and the limit is {_MAX_CLASSES}; if it is a continuous "
+                "amount, use regression"
+            )
+        check_classification_targets(y)
+        check_fits("the curvature of the loss", (len(y), len(self.classes_), len(self.classes_)))
         totals = np.bincount(codes, weights)
         if np.count_nonzero(totals) < 2:
             raise ValueError(f"y must have at least two classes, but has one class: {self.classes_[totals.argmax()]}")

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from sparsuit._runtime.blocks import run_each
-from sparsuit._runtime.checks import as_numbers, check_amount, check_finite
+from sparsuit._runtime.checks import as_numbers, check_amount, check_finite, check_mask
 from sparsuit._runtime.types import Array
 from sparsuit.datasets.dictionaries import overcomplete_dct
 from sparsuit.imaging.colours import colour_axes, split_shape
@@ -94,8 +94,9 @@ def inpaint(image: Any, *, observed: Any = None, n_jobs: int | None = None, prog
     """
     planes, shape = _as_planes(image)
     known = ~np.isnan(planes) if observed is None else as_numbers("observed", observed, ndims=(1, 2, 3, 4))
-    if known.shape not in (shape, planes.shape, planes.shape[:-1]) or not np.isin(known, (0, 1)).all():
+    if known.shape not in (shape, planes.shape, planes.shape[:-1]):
         raise ValueError(f"observed must be true or false for each pixel of {shape}, but its shape is {known.shape}")
+    check_mask("observed", known)
     known = np.broadcast_to(known.astype(bool).reshape(*planes.shape[:-1], -1), planes.shape)
     check_finite("image", planes.reshape(shape), where=known.reshape(shape))
     if not known.reshape(-1, planes.shape[-1]).any(axis=0).all():

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsuit._runtime.blocks import run_stepwise
 from sparsuit._runtime.checks import as_numbers, check_finite
-from sparsuit._runtime.operators import is_operator
+from sparsuit._runtime.operators import Operator, as_linear_operator, flat_measurements, is_operator
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.colours import split_shape
 from sparsuit.imaging.shifts import without_grid
@@ -17,6 +17,9 @@ from sparsuit.pursuit.problem import Problem
 from sparsuit.recovery.attempts import SOLVED
 from sparsuit.recovery.recover import Solver
 from sparsuit.structures.graphs import check_shape
+
+# An operator that passes less than this share of a flat image, beside a random one, cannot tell its level.
+_BLIND = 0.1
 
 
 def reconstruct(
@@ -46,8 +49,10 @@ def reconstruct(
     >>> float(np.abs(reconstruct(operator, operator @ image.ravel(), image.shape) - image).mean()) < 0.3
     True
     """
-    shape, y = check_shape(shape), as_numbers("y", y, ndims=(1, 2))
-    if not is_operator(operator):
+    shape, y = check_shape(shape), as_numbers("y", flat_measurements(operator, y), ndims=(1, 2))
+    if is_operator(operator):
+        operator = as_linear_operator(operator)
+    else:
         check_finite("operator", operator := as_numbers("operator", operator))
     sides, n_colours = split_shape(shape)
     is_by_colour = y.ndim == 2 and y.shape[1] > 1
@@ -58,6 +63,8 @@ def reconstruct(
             f"the operator has shape {operator.shape} and y has shape {y.shape}, which do not fit an image of "
             f"shape {shape}"
         )
+    check_finite("y", y)
+    y, means = _without_means(operator, y, real) if is_by_colour else (y, np.zeros(1))
     basis = ImageBasis(sides, 1 if is_by_colour else n_colours, wavelet)
     problem = Problem(basis.under(operator), y, shared_support=True, real=real)
 
@@ -70,4 +77,19 @@ def reconstruct(
         return setting.to_caller(without_grid(setting, attempt.belief, attempt.prior, basis, cancelled))
 
     images = [basis.synthesise(row) for row in run_stepwise(work, 1, n_jobs=1, progress=progress)[0]]
-    return np.concatenate(images, axis=-1) if is_by_colour else images[0].reshape(shape)
+    return np.concatenate(images, axis=-1) + means if is_by_colour else images[0].reshape(shape)
+
+
+def _without_means(operator: Any, y: Array, real: bool) -> tuple[Array, Array]:
+    """The measurements less those of each colour's mean level, and those levels, by least squares.
+
+    The solver mixes the colours to be uncorrelated. The means would decide that mix, and leave one detail in several.
+    """
+    measure = Operator.of(operator)
+    flat = measure.forward(np.ones(measure.shape[1]))
+    typical = measure.forward(measure.probe(measure.shape[1], np.random.default_rng(0)))
+    if len(y) != len(flat) or np.linalg.norm(flat) < _BLIND * np.linalg.norm(typical):
+        return y, np.zeros(1)
+    means = flat.conj() @ y / np.vdot(flat, flat).real
+    means = means.real if real else means
+    return y - np.outer(flat, means), means

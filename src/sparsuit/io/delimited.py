@@ -1,107 +1,193 @@
-"""Tables in text. pandas parses; this finds the numbers and the names, and says where a table is wrong."""
+"""Tables in text. pandas parses them; what it leaves as words is then read as people write numbers."""
 
 import csv
+import io
 import itertools
+import re
 import warnings
-from pathlib import Path
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sparsuit._runtime.types import Array
-from sparsuit.io.layout import MISSING, Layout, find_layout
+from sparsuit.io.cells import MISSING, Number, decimal_marks, lacks_number, read_number
+from sparsuit.io.frames import table_of
+from sparsuit.io.headings import may_head_names
+from sparsuit.io.irregular import Rows, is_total, sort_rows
+from sparsuit.io.layout import Layout, find_layout
 from sparsuit.io.table import Table
-from sparsuit.io.text import Text, check_width, records
+from sparsuit.io.text import Text, text_of
+from sparsuit.structures.names import fold
 
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
-
-
-def parse_table(path: Path, text: Text, has_header: bool | None) -> Table:
-    layout = find_layout(path, text, has_header)
-    try:
-        frame = _parse(text, layout)
-    except pd.errors.ParserError as error:
-        _audit(path, text, layout)
-        raise ValueError(f"{path} cannot be parsed: {error}") from None
-    lines = None
-    has_text = not all(map(pd.api.types.is_numeric_dtype, frame.dtypes.iloc[int(layout.has_names) :]))
-    if has_text or frame.shape[1] != layout.width or frame.iloc[:, -1].isna().any():  # pandas pads a short row
-        lines = _audit(path, text, layout)
-        frame, lines = frame[lines > 0], lines[lines > 0]
-
-    notes = []
-    if layout.has_names and (last := str(frame[0].iloc[-1]).strip()).lower().rstrip(":") in _TOTALS:
-        frame, lines = frame.iloc[:-1].copy(), None if lines is None else lines[:-1]
-        notes.append(f"left out the last row, {last!r}")
-
-    headings = [name or f"column {at + 1}" for at, name in enumerate(layout.header or [""] * layout.width)]
-    numeric, texts = [], {}
-    for at in range(layout.has_names, layout.width):
-        column = frame[at]
-        if lines is not None and column.isna().all():
-            notes += [f"left out the empty column {headings[at]!r}"] if layout.header and layout.header[at] else []
-            continue
-        if lines is not None and not pd.api.types.is_numeric_dtype(column):
-            if (numbers := _as_numbers(path, column, layout, lines, headings[at])) is None:
-                texts[headings[at]] = column.fillna("").astype(str).str.strip().to_numpy(str)
-                continue
-            frame[at] = numbers
-        numeric.append(at)
-    names = frame[0].fillna("").str.strip().tolist() if layout.has_names else None
-    notes += [f"took the names from {headings[0]!r}"] if layout.has_names else []
-    notes += [] if layout.header else ["found no header"]
-    values = (frame if len(numeric) == layout.width else frame[numeric]).to_numpy(np.float64)
-    return Table(values, names, [headings[at] for at in numeric] if layout.header else None, texts, notes)
+# Whole numbers with this many different codes among them are IDs, such as tickets, and not mistyped numbers.
+_LEAST_CODES = 5
+_FIRST_BYTES = 1 << 16
 
 
-def _parse(text: Text, layout: Layout) -> Any:
-    with text.open() as file:  # pandas counts a heading that is broken over lines once
-        above = csv.reader(itertools.islice(file, layout.first_line - 1), delimiter=layout.delimiter)
-        n_above = sum(1 for _ in above)
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # mixed columns are checked after
-        return pd.read_csv(
-            text.source if isinstance(text.source, Path) else text.open(),  # it reads a path on every core
-            encoding=text.encoding,
-            skiprows=n_above,
-            sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
-            header=None,
-            decimal=layout.decimal,
-            thousands=layout.thousands,
-            skipinitialspace=True,
-            dtype={0: str} if layout.has_names else None,
-            na_values=dict.fromkeys(range(1, layout.width), MISSING) if layout.has_names else MISSING,
-            keep_default_na=False,
-        )
+def parse_table(
+    text: Text,
+    *,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    transpose: bool = False,
+    as_text: Collection[str] = (),
+) -> Table:
+    """The table as it stands. `transpose` says that it will be turned, so that its first column is the header."""
+    layout = find_layout(text, header, delimiter)
+    frame, rows = _parse_regular(text, layout), None
+    if frame is None:
+        rows = sort_rows(text, layout, allows_words=transpose)
+        if not rows.data:
+            raise ValueError(f"{text.path} has a header and no data")
+        frame = _parse(text_of(text.path, (row.cells for row in rows.data)), layout, ",", low_memory=False)
+    columns = _Columns(text, layout, frame, rows, as_text)
+    if not layout.decimals and "," in columns.decimals:  # the first lines were read with the wrong mark
+        layout = layout._replace(decimals=columns.decimals)
+        source = text_of(text.path, (row.cells for row in columns.rows.data))
+        columns = _Columns(text, layout, _parse(source, layout, ",", low_memory=False), columns.rows, as_text)
+    table = table_of(
+        text.path, frame=columns.typed(), header=layout.header, transpose=transpose and header is not False
+    )
+    notes = [*layout.notes, *(rows.notes if rows else ()), *table.notes]
+    return replace(table, notes=notes, column_annotations=_annotations(rows, layout, table))
 
 
-def _audit(path: Path, text: Text, layout: Layout) -> Array:
-    """Raise at a ragged row. Otherwise give each row's line, or 0 for a row of nothing but delimiters."""
-    lines = []
-    for line, cells in records(text, layout.delimiter):
-        if line >= layout.first_line:
-            if any(cells) or len(cells) > layout.width:
-                check_width(path, line, cells, layout.width)
-            lines.append(line if any(cells) else 0)
-    return np.array(lines)
-
-
-def _as_numbers(path: Path, column: Any, layout: Layout, lines: Array, heading: str) -> Any:
-    """The column as numbers; None if it is text; an error if it is mostly numbers."""
-    cells = column.astype(object).map(lambda cell: cell if not isinstance(cell, str) else _plain(cell.strip(), layout))
-    numbers = pd.to_numeric(cells, errors="coerce")
-    is_text = (numbers.isna() & cells.notna()).to_numpy()
-    if is_text.any() and numbers.notna().sum() >= is_text.sum():
-        row = is_text.argmax()
-        raise ValueError(
-            f"{path}, line {lines[row]}, column {column.name + 1} ({heading}): {column.iloc[row]!r} is not a number"
-        )
-    return None if is_text.any() else numbers
-
-
-def _plain(cell: str, layout: Layout) -> str | None:
-    if cell in MISSING:
+def _parse_regular(text: Text, layout: Layout) -> Any:
+    """The table, if its lines are all whole rows of data. It takes no more than pandas' own pass to know."""
+    if re.search(rb"\r[^\n]", text.data[:_FIRST_BYTES]):  # pandas can lose a row among old Mac line ends
         return None
-    if layout.decimal == "," and "." in cell and not layout.thousands:
-        return f"({cell})"  # among decimal commas, a point could mark thousands
-    return cell.replace("\N{MINUS SIGN}", "-").replace(layout.thousands or "\0", "").replace(layout.decimal, ".")
+    above = list(itertools.islice(text.open(), layout.first_line - 1))
+    n_above = sum(1 for _ in csv.reader(above, delimiter=layout.delimiter))  # a broken heading counts once
+    try:
+        frame = _parse(text, layout, layout.delimiter, skiprows=n_above)
+    except (pd.errors.ParserError, pd.errors.EmptyDataError):
+        return None
+    numeric = [at for at in layout.numeric if at not in _kept_as_text(layout)]
+    if frame.shape[1] != layout.width or not numeric or any(frame[at].dtype.kind not in "biuf" for at in numeric):
+        return None
+    has_no_number = frame[numeric[0]].isna()
+    if is_total(str(frame[layout.used.start].iloc[-1])) or frame[has_no_number][numeric].isna().all(axis=1).any():
+        return None
+    words = "".join("".join(map(str, frame[at].dropna().tolist())) for at in _unparsed(frame))
+    if "\n" in words or "\r" in words:
+        return None
+    if not frame[layout.width - 1].isna().any():
+        return frame
+    # pandas pads a short row, so see that no delimiter is lacking.
+    n_between = _count(text.data, layout.delimiter) - ("".join(above) + words).count(layout.delimiter)
+    is_whole = layout.delimiter != " " and n_between == len(frame) * (layout.width - 1)
+    return frame if is_whole else None
+
+
+def _count(data: bytes, character: str) -> int:
+    """As `bytes.count`, five times faster."""
+    codes, step = np.frombuffer(data, np.uint8), 1 << 18
+    return sum(int(np.count_nonzero(codes[at : at + step] == ord(character))) for at in range(0, len(codes), step))
+
+
+def _may_be_names(layout: Layout) -> bool:
+    """Whether the first column has a heading such as `id`, and other columns beside it."""
+    return layout.header is not None and may_head_names(layout.header[layout.used.start]) and len(layout.used) > 1
+
+
+def _kept_as_text(layout: Layout) -> list[int]:
+    """Columns whose cells must stay as they were typed, such as 007."""
+    return [*layout.words, *[layout.used.start] * _may_be_names(layout)]
+
+
+def _parse(text: Text, layout: Layout, delimiter: str, **options: Any) -> Any:
+    has_names = layout.used.start in _kept_as_text(layout) and layout.numeric
+    missing = {at: [""] if at == layout.used.start else MISSING for at in range(layout.width)} if has_names else MISSING
+    is_padded = f"{delimiter} ".encode() in text.data[:_FIRST_BYTES]  # skipping spaces costs a fifth more time
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # mixed columns are read after
+        return pd.read_csv(
+            text.path if text.is_on_disk else io.BytesIO(text.data),  # it reads a path on every core
+            compression=None,
+            sep=r"\s+" if delimiter == " " else delimiter,
+            header=None,
+            decimal="," if layout.decimals == {","} else ".",
+            skipinitialspace=is_padded,
+            dtype=dict.fromkeys(_kept_as_text(layout), object) or None,
+            na_values=missing,
+            keep_default_na=False,
+            **options,
+        )
+
+
+def _unparsed(frame: Any) -> list[int]:
+    return [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
+
+
+class _Columns:
+    """Decides, for each column that pandas left as words, whether it holds text or numbers."""
+
+    def __init__(self, text: Text, layout: Layout, frame: Any, rows: Rows | None, as_text: Collection[str]) -> None:
+        self._text, self._layout, self._frame, self._rows = text, layout, frame, rows
+        self._as_text = set(map(fold, as_text))
+        self._numbers: dict[int, tuple[Array, list[str], list[Number | None]]] = {}
+        for at in _unparsed(frame):
+            self._read(at)
+        found = (number for _, _, numbers in self._numbers.values() for number in numbers if number)
+        self.decimals = layout.decimals | decimal_marks(found)
+
+    @property
+    def rows(self) -> Rows:
+        self._rows = self._rows or sort_rows(self._text, self._layout, allows_words=False)
+        return self._rows
+
+    def typed(self) -> Any:
+        for at, (codes, cells, numbers) in self._numbers.items():
+            decimal = self._decimal(at, cells, numbers)
+            values = [each.value(decimal) if each else np.nan for each in numbers]
+            self._frame[at] = np.array([*values, np.nan])[codes]  # an empty cell's code is -1
+        return self._frame
+
+    def _read(self, at: int) -> None:
+        heading = self._layout.header[at] if self._layout.header else ""
+        if at == self._layout.used.start and _may_be_names(self._layout):
+            return  # `table_of` decides whether they are
+        codes, distinct = pd.factorize(self._frame[at])
+        # A number that pandas parsed in one part of a column must not be taken for thousands.
+        cells = [f"{cell:.17e}" if isinstance(cell, float) else str(cell).strip() for cell in distinct]
+        if at in self._layout.words and not any(map(read_number, cells[:: len(cells) // 100 + 1])):
+            return
+        numbers = list(map(read_number, cells))
+        counts = np.bincount(codes[codes >= 0], minlength=len(cells))
+        words = [each for each, number in enumerate(numbers) if not number and not lacks_number(cells[each])]
+        n_numbers = counts[[number is not None for number in numbers]].sum()
+        if not words and n_numbers:
+            self._numbers[at] = codes, cells, numbers
+            return
+        are_codes = len(words) >= _LEAST_CODES and all(cell.isdecimal() for cell in itertools.compress(cells, numbers))
+        names = {fold(heading), str(at + 1), f"column {at + 1}", str(at - self._layout.used.stop)}
+        if words and n_numbers >= counts[words].sum() and not are_codes and not names & self._as_text:
+            line = self.rows.data[int(np.argmax(codes == words[0]))].line
+            raise ValueError(
+                f"{self._text.path}, line {line}, column {at + 1}{f' ({heading})' if heading else ''}: "
+                f"{cells[words[0]][:40]!r} is not a number, as most of the column is; mend it, or drop the column"
+            )
+
+    def _decimal(self, at: int, cells: list[str], numbers: list[Number | None]) -> str:
+        """The mark for cells such as 1,234: by the column, or else by the file, or else by its delimiter."""
+        doubtful = [cell for cell, number in zip(cells, numbers, strict=True) if number and number.is_ambiguous]
+        usual = {";": {","}, ",": {"."}}.get(self._layout.delimiter, set())
+        has_points_alone = not any("," in cell for cell in doubtful)
+        marks = decimal_marks(filter(None, numbers)) or self.decimals or ({"."} if has_points_alone else usual)
+        if doubtful and len(marks) != 1:
+            raise ValueError(
+                f"{self._text.path}, column {at + 1}: the mark in {doubtful[0]!r} could mark decimals or thousands; "
+                "save the file without thousands marks, and with decimal points"
+            )
+        return min(marks, default=".")
+
+
+def _annotations(rows: Rows | None, layout: Layout, table: Table) -> dict[str, Array]:
+    """Rows of words, each under the name that starts it."""
+    columns = np.zeros(0, int) if table.positions is None else table.positions.of_values - 1
+    return {
+        row.cells[layout.used.start] or f"line {row.line}": np.array(row.cells)[columns]
+        for row in (rows.words if rows else ())
+    }

@@ -1,116 +1,200 @@
-"""Find how a delimited text file is laid out, from its first lines."""
+"""Find the header and the start of the data in the first lines of a text table."""
 
 import re
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from sparsuit.io.text import Record, Text, head
+import numpy as np
 
-MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "#N/A", "?"])
-_DELIMITERS = "\t;,| "
-_NUMBER = re.compile(r"[+-]?((\d[\d.,]*\d|\d+\.?|[.,]\d+)([eE][+-]?\d+)?|inf|Inf)")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_NAME_HEADINGS = frozenset(["", "id", "index", "name", "sample", "sample_id", "sampleid", "row.names", "unnamed: 0"])
+from sparsuit._runtime.types import Array
+from sparsuit.io.cells import decimal_marks, is_number, is_word, lacks_number, read_number
+from sparsuit.io.dialect import SAMPLED_COLUMNS, find_delimiter, head_lines, split_head, typical_rows
+from sparsuit.io.headings import are_whole, judge_first_row, may_head_names, seldom_repeat
+from sparsuit.io.text import Record, Text
+
+# In brackets, with a mark that names lack, a rule of dashes, or a common unit.
+_UNIT = re.compile(r"(?i)[(\[].*[)\]]|.*[%/\u00b0\u00b5].*|:?-+:?|units?|[kcmn]?[gmlsva]|k?(hz|pa)|min|h|k|years?")
 
 
 class Layout(NamedTuple):
+    """Columns are counted from 0."""
+
     delimiter: str
-    decimal: str
-    thousands: str | None
-    first_line: int  # of the data, from 1
-    width: int
+    decimals: set[str]  # the marks that the first lines prove
     header: list[str] | None
-    has_names: bool
+    first_line: int  # after the header
+    width: int
+    used: range  # from the first column that holds anything to the last
+    numeric: list[int]  # some of the columns that hold numbers
+    words: list[int]  # and some of those that hold words
+    notes: list[str]
 
 
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+def find_layout(text: Text, has_header: bool | None, delimiter: str | None = None) -> Layout:
+    lines = head_lines(text)
+    delimiter = delimiter or find_delimiter(lines)
+    if not (rows := split_head(lines, delimiter)):
+        raise ValueError(f"{text.path} " + ("is empty" if len("".join(lines)) < 1 << 16 else "is not a table"))
+    head = _Head(text.path, rows, delimiter)
+    at = head.header_row(has_header)
+    start = head.first_row_of_data() if at is None else at + 1
+    if start == len(rows):
+        raise ValueError(f"{text.path} has a header and no data")
+    header = None if at is None else head.headings(at)
+    n_skipped = start - (at is not None)
+    notes = [f"skipped {n_skipped} line(s) above the table"] if n_skipped else []
+    if at is None:
+        notes.append("found no header")
+    elif not any(map(is_word, head.in_numeric_columns(header or []))) and head.numeric:
+        notes.append(f"took the numbers in line {rows[at].line} for the header")
+    filled = [*head.filled, *(column for column, heading in enumerate(header or ()) if heading)]
+    used, decimals = range(min(filled), max(filled) + 1), head.decimals(start)
+    return Layout(delimiter, decimals, header, rows[start].line, head.width, used, head.numeric, head.words, notes)
 
 
-def find_layout(path: Path, text: Text, has_header: bool | None) -> Layout:
-    heads = {delimiter: head(text, delimiter) for delimiter in _DELIMITERS}
-    delimiter = max(heads, key=lambda each: _plausibility(heads[each], each))
-    if not (rows := heads[delimiter]):
-        raise ValueError(f"{path} is empty")
-    body = [cells for _, cells in rows[len(rows) // 2 :]]
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    columns = [
-        [cell for cell in column if cell not in MISSING]
-        for column in zip(*(c for c in body if len(c) == width), strict=True)
-    ]
-    numeric = [at for at, cells in enumerate(columns) if 2 * sum(map(is_number, cells)) > len(cells)]
-    if not numeric:  # labels alone: a heading is the word that does not come again
-        has_header = all(rows[0][1][-1] != cells[-1] for _, cells in rows[1:]) if has_header is None else has_header
-
-    used = sum(map(bool, columns))
-    while numeric and len(rows) > 1 and _is_title(rows[0][1], rows[1][1], used, numeric):
-        rows = rows[1:]
-    first = rows[0][1]
-    if has_header is None:
-        has_header = len(rows) > 1 and _is_header(first, rows[1][1], width, numeric)
-    header, rows = (first, rows[1:]) if has_header else (None, rows)
-    if not rows:
-        raise ValueError(f"{path} has a header and no data")
-    if header is not None and len(header) == width - 1:
-        header = [*header, ""] if not columns[-1] else ["", *header]  # R leaves out the heading of its row names
-    if header is not None:
-        header = (header + [""] * width)[:width] if not any(header[width:]) else header
-        if len(header) != width or any(columns[at] for at in range(len(first) + 1, width)):
-            raise ValueError(
-                f"{path}, line {rows[0][0] - 1}: the header has {len(first)} fields, but the rows have {width}"
-            )
-    is_distinct = len(set(columns[0])) == len(columns[0]) > 0
-    has_names = (
-        width > 1 and is_distinct and (0 not in numeric or (header is not None and header[0].lower() in _NAME_HEADINGS))
-    )
-    numbers = [cell for _, cells in rows for cell in cells[has_names:] if is_number(cell)]
-    return Layout(delimiter, *_number_format(path, numbers, delimiter), rows[0][0], width, header, has_names)
-
-
-def _plausibility(rows: list[Record], delimiter: str) -> float:
-    """The share of cells that are numbers, with a little for each further column."""
-    cells = [cell for _, row in rows[len(rows) // 2 :] for cell in row[:200]]
-    count = len(rows) - len(rows) // 2
-    if delimiter != "," and len(cells) == count:  # it splits nothing
-        return -1.0
-    return sum(is_number(cell) or cell in MISSING for cell in cells) / max(len(cells), 1) + 1e-3 * (len(cells) > count)
-
-
-def _is_title(cells: list[str], following: list[str], used: int, numeric: list[int]) -> bool:
+def looks_like_units(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    if len(filled) > max(used // 2, 2) or all(map(is_number, filled)):
-        return cells[0].startswith("#") and not _has_numbers(following, numeric)
-    return not _has_numbers(following, numeric) or (len(filled) < used - 1 and not _has_numbers(cells, numeric))
+    return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in filled) >= len(filled)
 
 
-def _has_numbers(cells: list[str], numeric: list[int]) -> bool:
-    return 2 * sum(
-        at < len(cells) and (is_number(cells[at]) or (bool(cells[at]) and cells[at] in MISSING)) for at in numeric
-    ) >= len(numeric)
+class _Head:
+    """The first rows, and what their later ones show of each column."""
+
+    def __init__(self, path: Path, rows: list[Record], delimiter: str) -> None:
+        self.path, self.rows, self.delimiter = path, rows, delimiter
+        self.body = typical_rows(rows)
+        self.width = len(self.body[0])
+        self.filled = [at for at, cells in enumerate(zip(*self.body, strict=True)) if any(cells)]
+        self.numeric: list[int] = []
+        self.words: list[int] = []
+        for at in sorted({*self.filled[:SAMPLED_COLUMNS], *self.filled[-4:]}):
+            cells = [row[at] for row in self.body if not lacks_number(row[at])]
+            if cells:
+                (self.numeric if 2 * sum(map(is_number, cells)) >= len(cells) else self.words).append(at)
+
+    def header_row(self, has_header: bool | None) -> int | None:
+        if has_header is False:
+            return None
+        if not self.numeric:  # words alone: a heading is the one that does not come again
+            at = self.first_row_of_data()
+            first, *others = (row.cells for row in self.rows[at:])
+            return at if has_header or all(first[-1] != cells[-1] for cells in others) else None
+        solid = next((at for at, row in enumerate(self.rows) if self._is_data(row.cells)), len(self.rows) - 1)
+        if candidates := [at for at in range(solid) if self._could_be_header(at)]:
+            return self._best_header(candidates)
+        first_row = self.first_row_of_data()
+        return first_row if has_header or self._is_header_of_numbers(first_row) else None
+
+    def first_row_of_data(self) -> int:
+        """Where there is no header, only titles and comments come before it."""
+
+        def is_title(cells: list[str]) -> bool:
+            if cells[0].startswith("#") and not self._is_data(cells):
+                return True
+            is_short = sum(map(bool, cells)) < len(self.filled) or len(cells) != self.width
+            if not self.numeric:
+                return len(cells) < self.width
+            is_wordy = any(map(is_word, self.in_numeric_columns(cells))) or len(cells) != self.width
+            return is_short and is_wordy and any(map(is_word, cells)) and not self._is_data(cells)
+
+        return next((at for at, row in enumerate(self.rows) if not is_title(row.cells)), 0)
+
+    def headings(self, at: int) -> list[str]:
+        """One for each column."""
+        cells = self._uncommented(self.rows[at].cells)
+        if self._lacks_heading_of_names(cells):
+            return ["", *cells]
+        if any(cells[self.width :]) or len(cells) <= self.filled[-1]:
+            raise ValueError(
+                f"{self.path}, line {self.rows[at].line}: the header has {len(cells)} fields, but the rows have "
+                f"{self.width}"
+            )
+        return (cells + [""] * self.width)[: self.width]
+
+    def decimals(self, start: int) -> set[str]:
+        columns = [[row.cells[at] for row in self.rows[start:] if at < len(row.cells)] for at in self.numeric[:16]]
+        marks = decimal_marks(filter(None, (read_number(cell) for cells in columns for cell in cells)))
+        for cells in columns if self.delimiter == ";" and not marks else ():  # where points often mark thousands
+            dotted = [cell for cell in cells if "." in cell and is_number(cell)]
+            if dotted and any(re.fullmatch("[0-9]{2,3}", cell) for cell in cells):
+                raise ValueError(
+                    f"{self.path}: the point in {dotted[0]!r} could mark decimals or thousands; save the file without "
+                    "thousands marks, or with commas between its cells"
+                )
+        return marks
+
+    def in_numeric_columns(self, cells: list[str]) -> list[str]:
+        return [cells[at] for at in self.numeric if at < len(cells)]
+
+    def _is_data(self, cells: list[str]) -> bool:
+        own = self.in_numeric_columns(cells)
+        is_comment = cells[0].startswith("#") and len(cells) != self.width
+        n_numbers, n_words = sum(map(is_number, own)), sum(map(is_word, own))
+        return not is_comment and n_numbers > n_words and 2 * n_numbers > len(self.numeric)
+
+    def _uncommented(self, cells: list[str]) -> list[str]:
+        if cells[0] == "#":
+            return cells[1:] if self.delimiter == " " and len(cells) > self.width else cells
+        return [cells[0].lstrip("# "), *cells[1:]] if self.delimiter != " " or len(cells) == self.width else cells
+
+    def _lacks_heading_of_names(self, cells: list[str]) -> bool:
+        """As R writes a table."""
+        first = [row[0] for row in self.body]
+        are_names = seldom_repeat(first) and all(cell.isdecimal() or not is_number(cell) for cell in first)
+        return len(cells) == self.width - 1 == self.filled[-1] and are_names
+
+    def _could_be_header(self, at: int) -> bool:
+        cells = self._uncommented(self.rows[at].cells)
+        cells = ["", *cells] if self._lacks_heading_of_names(cells) else cells
+        if self.rows[at].cells[0].startswith("#") and len(cells) != self.width:
+            return False
+        headed = [column for column in self.filled if column < len(cells) and cells[column]]
+        is_full = 2 * len(headed) > len(self.filled) or headed == self.filled[1:]
+        return is_full and any(map(is_word, self.in_numeric_columns(cells)))
+
+    def _best_header(self, candidates: list[int]) -> int:
+        """Titles above it do not fit the columns. Groups' names above it, and units or classes below, repeat."""
+
+        def merit(at: int) -> tuple[bool, int, bool, bool, int]:
+            cells = self._uncommented(self.rows[at].cells)
+            fits = self._lacks_heading_of_names(cells) or (
+                len(cells) > self.filled[-1] and not any(cells[self.width :])
+            )
+            n_distinct = len(set(filter(None, self.in_numeric_columns(cells) if len(cells) == self.width else cells)))
+            return fits, n_distinct, not looks_like_units(cells), bool(cells[0]) and may_head_names(cells[0]), at
+
+        return max(candidates, key=merit)
+
+    def _is_header_of_numbers(self, at: int) -> bool:
+        line, cells = self.rows[at]
+        below = [row.cells for row in self.rows[at + 1 :] if len(row.cells) == self.width and self._is_data(row.cells)]
+        if not below:
+            return False
+        if self._lacks_heading_of_names(cells) and (0 in self.words or seldom_repeat(cells)):
+            if 0 in self.words and not is_word(cells[0]):
+                return True
+            cells = ["", *cells]
+        if len(cells) != self.width:
+            return False
+        corner, side = cells[self.filled[0]], [row[self.filled[0]] for row in below]
+        are_names = all(side) and seldom_repeat(side) and (self.filled[0] in self.words or are_whole(_values(side)))
+        if len(self.filled) > 1 and may_head_names(corner) and (corner or are_names):
+            return True
+        columns = [column for column in self.numeric if is_number(cells[column])]
+        words = [cell for cell in self.in_numeric_columns(cells) if is_word(cell)]
+        levels = [(cells[column], [row[column] for row in below]) for column in self.words]
+        has_label = bool(words) or any(cell not in others and not seldom_repeat(others) for cell, others in levels)
+        others = np.array([_values([row[column] for column in columns]) for row in below])
+        verdict = judge_first_row(_values([cells[column] for column in columns]), others, has_label=has_label)
+        if verdict == "doubtful" or (words and verdict == "data"):
+            shown = ", ".join([*words[:1], *(cells[column] for column in columns[:3])])
+            raise ValueError(
+                f"{self.path}, line {line} ({shown}, ...) could be the header or the first row of data; "
+                "say which with --header or --no-header"
+            )
+        return verdict == "names"
 
 
-def _is_header(cells: list[str], following: list[str], width: int, numeric: list[int]) -> bool:
-    if not _has_numbers(cells, numeric) or (
-        width > 1 and cells[0].lower() in _NAME_HEADINGS and (cells[0] or 0 not in numeric or following[0] in "01")
-    ):
-        return True
-    counts_up = [str(number) for number in range(width)]  # as pandas heads a bare matrix
-    return width > 1 and cells == counts_up and not all(cell.isdecimal() for cell in following)
-
-
-def _number_format(path: Path, numbers: list[str], delimiter: str) -> tuple[str, str | None]:
-    """The decimal mark, and the thousands mark if there is one."""
-    with_comma = [cell for cell in numbers if "," in cell]
-    if not with_comma:
-        return ".", None
-    if not all(map(_GROUPED.fullmatch, with_comma)):
-        return ",", "." if any("." in cell for cell in with_comma) else None
-    if any("." in cell or cell.count(",") > 1 for cell in numbers):
-        return ".", ","
-    if delimiter == ";":
-        return ",", None
-    raise ValueError(
-        f"{path}: the comma in {with_comma[0]!r} could mark decimals or thousands; save the file without "
-        "thousands marks, or with decimal points"
-    )
+def _values(cells: list[str]) -> Array:
+    decimal = "," if any("," in cell for cell in cells) else "."
+    return np.array([np.real(number.value(decimal)) if number else np.nan for number in map(read_number, cells)])

@@ -1,14 +1,13 @@
 """Structures from files, and from the command line's short forms."""
 
 import math
-from collections import Counter
-from collections.abc import Hashable
-from pathlib import Path
-from typing import Any
 
-from sparsuit.io.layout import MISSING
-from sparsuit.io.read import read_matrix
-from sparsuit.io.text import check_width, file_text, head, records
+from sparsuit._runtime.checks import dense
+from sparsuit.io.formats import reading, split_source, suffix_of
+from sparsuit.io.groups import groups_from, read_gmt
+from sparsuit.io.lists import Features, read_rows
+from sparsuit.io.networks import graph_from, read_sif, tree_from
+from sparsuit.io.read import ARRAY_SUFFIXES, read_table
 from sparsuit.structures.base import Structure
 from sparsuit.structures.blocks import Groups
 from sparsuit.structures.graphs import Graph, Grid, Line
@@ -17,31 +16,12 @@ from sparsuit.structures.trees import Tree, WaveletTree
 FORMS = "line, grid:120x160, wavelet:64x64[:db4], groups:FILE, tree:FILE or graph:FILE"
 
 
-def read_gmt(path: str | Path) -> dict[str, list[str]]:
-    """Gene sets by name. Each line has a name, a description and genes, with tabs between."""
-    sets: dict[str, list[str]] = {}
-    for line, cells in records(file_text(Path(path)), "\t"):
-        if not any(cells):
-            continue
-        if len(cells) < 3 or cells[0] in sets:
-            problem = (
-                f"the set {cells[0]!r} is there twice"
-                if cells[0] in sets
-                else "expected a name, a description and genes, with tabs between"
-            )
-            raise ValueError(f"{path}, line {line}: {problem}")
-        sets[cells[0]] = [gene for gene in cells[2:] if gene]
-    if not sets:
-        raise ValueError(f"{path} is empty")
-    return sets
-
-
 def read_structure(form: str, n_features: int, feature_names: list[str] | None = None) -> Structure:
     """A structure from `line`, `grid:120x160`, `wavelet:64x64[:db4]`, `groups:FILE`, `tree:FILE` or `graph:FILE`.
 
-    Groups are a `.gmt` file, one label for each feature, or pairs of a feature and its group. A tree
-    is each node's parent, and a graph is pairs of features or a `.mtx` matrix. Features are given by
-    name, or by number from 0.
+    Groups are a `.gmt` file, one label for each feature, pairs of a feature and its group, or lists. A tree is
+    each node's parent. A graph is pairs of features, a `.sif` file or a square matrix. Features are given by name,
+    or by number from 0.
     """
     kind, _, detail = form.partition(":")
     if form == "line":
@@ -55,57 +35,26 @@ def read_structure(form: str, n_features: int, feature_names: list[str] | None =
             return Grid(shape) if kind == "grid" else WaveletTree(shape, wavelet[0] if wavelet else "haar")
     if kind not in ("groups", "tree", "graph") or not detail:
         raise ValueError(f"the structure must be {FORMS}, not {form!r}")
-    path = Path(detail)
-    if path.suffix.lower() == ".gmt" and kind == "groups":
-        return Groups(read_gmt(path))
-    if path.suffix.lower() in (".mtx", ".npy", ".npz", ".mat") or not path.exists():
-        values = read_matrix(detail)
-        return Graph(values) if kind == "graph" else (Groups if kind == "groups" else Tree)(values.ravel())
-    rows = _short_rows(path)
-    if kind == "graph" and len(rows[0]) == 1:
-        raise ValueError(f"{path} must have two features on each line, but it starts with {rows[0][0]!r}")
-    if kind == "tree" or len(rows[0]) == 1:
-        cells = [row[-1] for row in rows[len(rows) == n_features + 1 :]]  # one more is a header
-        return (
-            Tree([float(cell) for cell in cells])
-            if kind == "tree"
-            else Groups([None if c in MISSING else c for c in cells])
-        )
-    return _from_pairs(kind, [row[:2] for row in rows], set(feature_names or ()))
+    path, name = split_source(detail)
+    if suffix_of(path) in ARRAY_SUFFIXES:
+        return _from_array(kind, detail)
+    suffixes, features = [suffix.lower() for suffix in path.suffixes], Features(n_features, feature_names)
+    with reading(path):
+        if ".gmt" in suffixes and kind == "groups":
+            return Groups(read_gmt(path, feature_names))
+        if ".sif" in suffixes and kind == "graph":
+            return read_sif(path, features)
+        rows = read_rows(path, name, features)
+        if kind == "tree":
+            return tree_from(path, rows, features, feature_names)
+        return (groups_from if kind == "groups" else graph_from)(path, rows, features)
 
 
-def _short_rows(path: Path) -> list[list[str]]:
-    text = file_text(path)
-    delimiter = next((each for each in "\t;," if all(len(cells) > 1 for _, cells in head(text, each)[-3:])), None)
-    is_spaced = {len(cells) for _, cells in head(text, " ")} in ({2}, {3})
-    rows = [
-        (line, cells)
-        for line, cells in records(text, delimiter or (" " if is_spaced else "\t"))
-        if any(cells) and not cells[0].startswith("#")
-    ]
-    if not rows:
-        raise ValueError(f"{path} is empty")
-    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
-    for line, cells in rows:
-        check_width(path, line, cells, width)
-    return [cells for _, cells in rows]
-
-
-def _from_pairs(kind: str, pairs: list[list[str]], names: set[str]) -> Structure:
-    if kind == "groups" and sum(pair[1] in names for pair in pairs) > sum(pair[0] in names for pair in pairs):
-        pairs = [pair[::-1] for pair in pairs]
-    by_number = pairs[-1][0].isdecimal() and not any(pair[0] in names for pair in pairs)
-    if not (
-        pairs[0][0].isdecimal()
-        if by_number
-        else names.intersection(pairs[0]) or any(pairs[0][1] in pair for pair in pairs[1:])
-    ):
-        pairs = pairs[1:]  # a header
-    feature: Any = int if by_number else str
+def _from_array(kind: str, source: str) -> Structure:
+    table = read_table(source)
     if kind == "graph":
-        return Graph([(feature(a), feature(b)) for a, b in pairs])
-    groups: dict[Hashable, list[Any]] = {}
-    for member, group in pairs:
-        if group not in MISSING:
-            groups.setdefault(group, []).append(feature(member))
-    return Groups(groups)
+        return Graph(table.values)
+    if min(table.values.shape) > 1:
+        raise ValueError(f"{source} must have one value for each feature, but its shape is {table.values.shape}")
+    cells = next(iter(table.text.values())) if table.text else dense(table.values).ravel()
+    return Groups(cells) if kind == "groups" else Tree(cells)

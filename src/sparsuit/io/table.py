@@ -1,16 +1,25 @@
-"""What every reader returns, and the limit on its size."""
+"""What every reader returns: the numbers in a file, with their names, their text and their places."""
 
-import math
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 from scipy import sparse
 
 from sparsuit._runtime.checks import dense
 from sparsuit._runtime.types import Array, Matrix
+from sparsuit.structures.names import NameIndex
+
+_LISTED_NAMES = 12
+
+
+class Positions(NamedTuple):
+    """Where columns stand in their file, counted from 1."""
+
+    of_values: Array
+    of_others: dict[str, int]
+    last: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +36,12 @@ class Table:
         What the reader decided or left out.
     image_shape : tuple, or None
         Of a row, if rows are images.
+    map_shape : tuple, or None
+        If rows are the pixels of a cube, its sides. They run in C order.
+    row_annotations, column_annotations : dict
+        What the file says about each row or column apart from its data, such as a sample's class.
+    samples_in_columns : bool
+        Whether the format is one that stores samples in columns.
     """
 
     values: Matrix
@@ -35,46 +50,121 @@ class Table:
     text: dict[str, Array] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     image_shape: tuple[int, ...] | None = None
+    map_shape: tuple[int, ...] | None = None
+    row_annotations: dict[str, Array] = field(default_factory=dict)
+    column_annotations: dict[str, Array] = field(default_factory=dict)
+    samples_in_columns: bool = False
+    positions: Positions | None = None
+    #: An array's columns are known by their index from 0, and a table's by their position from 1.
+    is_array: bool = True
 
     def transposed(self) -> "Table":
-        left_out = [f"left out the text column {name!r}" for name in self.text]
-        return Table(self.values.T, self.column_names, self.row_names, notes=self.notes + left_out)
+        names_in_text = [name for name, cells in self.row_annotations.items() if cells.tolist() == self.row_names]
+        annotations = {name: cells for name, cells in self.row_annotations.items() if name not in names_in_text}
+        return Table(
+            self.values.T,
+            self.column_names,
+            self.row_names,
+            notes=self.notes + [f"left out the text column {name!r}" for name in self.text],
+            row_annotations=self.column_annotations,
+            column_annotations=annotations | self.text,
+            is_array=self.is_array,
+        )
+
+    def feature_names(self) -> list[str]:
+        """A name for each column of `values`, which does not change when others are taken out."""
+        if self.column_names is not None:
+            return self.column_names
+        return [str(at - 1) if self.is_array else f"column {at}" for at in self._positions.of_values.tolist()]
 
     def has(self, column: str) -> bool:
-        return column in self.text or self._place(column) is not None
+        return bool(self._find(column))
+
+    def places(self, column: str) -> list[int]:
+        """The places in `values` of all the columns with this name or number."""
+        return [key for key in self._require(column) if isinstance(key, int)]
+
+    def describe(self, column: str) -> str:
+        """The name of a column as the file spells it, and its position there."""
+        return self.describe_place(self._require(column)[0])
+
+    def describe_place(self, key: int | str) -> str:
+        """The same for a place in `values`, or for a key of `text`."""
+        position = self._position(key)
+        name = key if isinstance(key, str) else self.column_names and self.column_names[key]
+        if not name or name == f"column {position}":
+            return f"column {position}"
+        return f"column {position} ({name!r})" if position and self.positions else f"column {name!r}"
 
     def take(self, column: str) -> tuple[Array, "Table"]:
-        """A column, by name or by number (1 is the first, -1 the last), and the table without it."""
-        if column in self.text:
-            return self.text[column], replace(
-                self, text={name: each for name, each in self.text.items() if name != column}
-            )
-        if (place := self._place(column)) is None:
-            known = [*(self.column_names or ()), *self.text]
-            listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
-            raise ValueError(
-                f"there is no column {column!r}; "
-                + (f"there are {listed}" if known else f"give a number up to {self.values.shape[1]}")
-            )
-        values = sparse.csc_array(self.values) if sparse.issparse(self.values) else self.values
-        taken, rest = values[:, [place]], np.delete(np.arange(values.shape[1]), place)
-        names = None if self.column_names is None else [self.column_names[at] for at in rest]
-        return (dense(taken)).ravel(), replace(self, values=values[:, rest], column_names=names)
+        """A column, by name or by its number in the file (1 is the first, -1 the last), and the table without it."""
+        key, *others = self._require(column)
+        if others:
+            numbers = " and ".join(str(self._position(each)) for each in (key, others[0]))
+            raise ValueError(f"columns {numbers} are both named {column!r}; give the number of one")
+        cells = self._others[key] if isinstance(key, str) else dense(self._columns([key])).ravel()
+        return cells, self.without(column)
 
-    def _place(self, column: str) -> int | None:
-        if column in (self.column_names or ()):
-            return (self.column_names or []).index(column)
-        if column.removeprefix("-").isdecimal() and 0 < abs(int(column)) <= self.values.shape[1]:
-            return int(column) - 1 if int(column) > 0 else self.values.shape[1] + int(column)
-        return None
-
-
-def check_fits(path: Path, shape: Sequence[int], bytes_each: float = 8) -> None:
-    """Refuse what would take more than half of this machine's memory, before reading it."""
-    needed, limit = math.prod(map(int, shape)) * bytes_each, psutil.virtual_memory().total / 2
-    if needed > limit:
-        size = " x ".join(f"{side:,}" for side in shape)
-        raise ValueError(
-            f"{path} holds {size} values, which need {needed / 2**30:,.1f} GB; the limit is half the memory, "
-            f"{limit / 2**30:.1f} GB"
+    def without(self, column: str) -> "Table":
+        """The table without any column of this name or number."""
+        keys = self._require(column)
+        is_kept = np.ones(self.values.shape[1], bool)
+        is_kept[self.places(column)] = False
+        return replace(
+            self if is_kept.all() else self.select(np.flatnonzero(is_kept)),
+            text={name: cells for name, cells in self.text.items() if name not in keys},
+            row_annotations={name: cells for name, cells in self.row_annotations.items() if name not in keys},
         )
+
+    def select(self, places: Array) -> "Table":
+        """The table with only these columns of `values`."""
+        return replace(
+            self,
+            values=self._columns(places),
+            column_names=None if self.column_names is None else [self.column_names[at] for at in places],
+            column_annotations={name: cells[places] for name, cells in self.column_annotations.items()},
+            positions=self._positions._replace(of_values=self._positions.of_values[places]),
+        )
+
+    @property
+    def _others(self) -> dict[str, Array]:
+        return self.row_annotations | self.text
+
+    @property
+    def _positions(self) -> Positions:
+        return self.positions or Positions(np.arange(1, self.values.shape[1] + 1), {}, self.values.shape[1])
+
+    def _position(self, key: int | str) -> int | None:
+        return self._positions.of_others.get(key) if isinstance(key, str) else int(self._positions.of_values[key])
+
+    def _columns(self, places: Array | list[int]) -> Matrix:
+        if sparse.issparse(self.values):
+            return sparse.csr_array(self.values)[:, places]
+        is_run = len(places) > 0 and bool((np.diff(places) == 1).all())  # a slice leaves a mapped file on disk
+        return self.values[:, places[0] : places[-1] + 1] if is_run else self.values[:, places]
+
+    def _find(self, column: str) -> list[int | str]:
+        """Places in `values`, or the names of other columns. A name comes before a number."""
+        names = self.column_names or []
+        keys: list[int | str] = [*range(len(names)), *self._others]
+        if named := NameIndex([*names, *self._others]).find(column):
+            return [keys[at] for at in named]
+        if not (number := re.fullmatch(r"(?:column )?(-?[0-9]{1,18})", column)):
+            return []
+        position = int(number[1]) if int(number[1]) >= 0 else self._positions.last + 1 + int(number[1])
+        in_values: list[Any] = np.flatnonzero(self._positions.of_values == position).tolist()
+        return [*in_values, *(name for name in self._others if self._position(name) == position)]
+
+    def _require(self, column: str) -> list[int | str]:
+        if found := self._find(column):
+            return found
+        if self.column_names is None:
+            known = "".join(f", or {name!r}" for name in self._others if not name.startswith("column "))
+            raise ValueError(f"there is no column {column!r}; give a number from 1 to {self._positions.last}{known}")
+        raise ValueError(f"there is no column {column!r}; there are {listed([*self._others, *self.column_names])}")
+
+
+def listed(names: list[str]) -> str:
+    """The first few, for a message."""
+    more = f" and {len(names) - _LISTED_NAMES:,} more" if len(names) > _LISTED_NAMES else ""
+    return ", ".join(name if name.isprintable() else repr(name) for name in names[:_LISTED_NAMES]) + more

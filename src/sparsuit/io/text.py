@@ -1,84 +1,84 @@
-"""Text files and worksheets, as records of cells."""
+"""Text files, as lines and as records of cells."""
 
 import csv
+import importlib
 import io
-import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import charset_normalizer
 
-from sparsuit.io.table import check_fits
+from sparsuit._runtime.memory import check_fits
+from sparsuit.io.formats import COMPRESSIONS
 
-Record = tuple[int, list[str]]
-_HEAD_LINES = 60
+# In order of preference: whatever is valid UTF-8 is also valid Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# The bytes, their decoding, and the table.
+_MEMORY_PER_BYTE = 4
+
+
+class Record(NamedTuple):
+    line: int  # the first, counted from 1
+    cells: list[str]
 
 
 class Text(NamedTuple):
-    """A file, which is opened afresh for each pass so that it need never be in memory; or the text itself."""
-
-    source: Path | str
-    encoding: str = "utf-8"
+    path: Path
+    data: bytes  # in UTF-8
+    is_on_disk: bool = False  # whether `data` is the file as it stands
 
     def open(self) -> TextIO:
-        if isinstance(self.source, str):
-            return io.StringIO(self.source, newline=None)
-        return self.source.open(encoding=self.encoding.replace("utf-8", "utf-8-sig"))
+        return io.TextIOWrapper(io.BytesIO(self.data), "utf-8-sig")
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line that is not blank, with its number."""
+        return ((number, line.rstrip("\n")) for number, line in enumerate(self.open(), 1) if line.strip())
 
 
-def file_text(path: Path) -> Text:
-    check_fits(path, [path.stat().st_size], 4)
-    with path.open("rb") as file:  # plain ASCII says nothing about the encoding, so the sample is what follows it
-        chunks = iter(lambda: file.read(1 << 20) + file.readline(), b"")
-        sample = next((chunk for chunk in chunks if not chunk.isascii() or b"\0" in chunk), b"")
-    sample = sample[: len(sample) // 2 * 2] if sample.endswith(b"\n") else sample  # whole UTF-16 characters
-    match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if match is None or "\0" in str(match):
+def read_text(path: Path) -> Text:
+    compression = COMPRESSIONS.get(path.suffix.lower())
+    check_fits(path, [path.stat().st_size], _MEMORY_PER_BYTE, unit="bytes")
+    data = _decompressed(path, compression) if compression else path.read_bytes()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    text = None if match is None else data if match.encoding == "utf_8" else str(match).encode()
+    if text is None or b"\0" in text:
         raise ValueError(f"{path} is not a text file in UTF-8, UTF-16 or Windows-1252")
-    return Text(path, match.encoding.replace("_", "-"))
+    return Text(path, text, is_on_disk=text is data and compression is None and path.is_file())
 
 
-def sheet_text(path: Path, name: str | None) -> Text:
-    """A worksheet as CSV, so that it is read by the same rules."""
-    import openpyxl
-
-    with path.open("rb") as file:
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        if (name or book.sheetnames[0]) not in book.sheetnames:
-            raise ValueError(f"{path} has no sheet {name!r}; it has {', '.join(book.sheetnames)}")
-        sheet, text = book[name or book.sheetnames[0]], io.StringIO()
-        sheet.reset_dimensions()  # the declared size may be false, or huge
-        rows = list(sheet.values)
-    width = max(map(len, rows), default=0)
-    check_fits(path, [len(rows), width], 50)
-    csv.writer(text).writerows([*row, *[None] * (width - len(row))] for row in rows)
-    return Text(text.getvalue())
+def _decompressed(path: Path, compression: str) -> bytes:
+    """A piece at a time, since a small file can unpack to more than memory holds."""
+    unpacked = io.BytesIO()
+    with importlib.import_module(compression).open(path) as file:
+        while unpacked.write(file.read(1 << 24)):
+            check_fits(path, [unpacked.tell()], _MEMORY_PER_BYTE, unit="bytes or more")
+    return unpacked.getvalue()
 
 
-def records(text: Text, delimiter: str) -> Iterator[Record]:
-    """Each record that is not an empty line, with the number of its first line."""
-    with text.open() as file:
-        lines = (line.replace("\t", " ").strip() for line in file) if delimiter == " " else file
-        reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
-        for cells in reader:
-            if len(cells) > 1 or "".join(cells).strip():
-                yield line, [cell.strip() for cell in cells]
-            line = reader.line_num + 1
+def text_of(path: Path, rows: Iterable[Iterable[object]]) -> Text:
+    """Rows of cells as CSV."""
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return Text(path, text.getvalue().encode())
 
 
-def head(text: Text, delimiter: str) -> list[Record]:
-    """The first records, but for blank ones."""
-    filled = (record for record in records(text, delimiter) if any(record[1]))
-    try:
-        return list(itertools.islice(filled, _HEAD_LINES))
-    except csv.Error:  # one huge field: this is not the delimiter
-        return []
+def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+    """Each record that is not an empty line. A space stands for any run of spaces and tabs."""
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    for cells in reader:
+        if len(cells) > 1 or "".join(cells).strip():
+            yield Record(line, [cell if "\n" in cell and delimiter in cell else cell.strip() for cell in cells])
+        line = reader.line_num + 1
 
 
-def check_width(path: Path, line: int, cells: list[str], width: int) -> None:
-    if len(cells) != width:
-        raise ValueError(
-            f"{path}, line {line}, column {min(len(cells), width) + 1}: the row has {len(cells)} fields, "
-            f"but the others have {width}"
-        )
+def ragged_row(path: Path, record: Record, width: int) -> ValueError:
+    count = len(record.cells)
+    return ValueError(
+        f"{path}, line {record.line}, column {min(count, width) + 1}: the row has {count} fields, "
+        f"but the others have {width}"
+    )

@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.checks import as_numbers, check_finite, dense, in_memory, precision_of
+from sparsuit._runtime.checks import as_numbers, check_finite, check_mask, dense, in_memory, precision_of
 from sparsuit._runtime.devices import fetched, home_of
 from sparsuit._runtime.norms import unit_rows
-from sparsuit._runtime.operators import Operator, is_operator
+from sparsuit._runtime.operators import Operator, as_linear_operator, flat_measurements, is_operator
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
 from sparsuit.pursuit.encoding import Encoding, stack
 from sparsuit.pursuit.result import Outcome, Paths
+
+
+def _is_linear_map(value: Any) -> bool:
+    return is_operator(value) or len(getattr(value, "shape", ())) == 2
 
 
 class Problem:
@@ -31,11 +35,14 @@ class Problem:
         in_place: bool = False,
     ) -> None:
         """With `in_place`, Dask arrays and other libraries' stay where they are."""
-        is_several = isinstance(A, Sequence) and len(A) > 0 and len(getattr(A[0], "shape", ())) == 2
+        is_several = isinstance(A, Sequence) and len(A) > 0 and _is_linear_map(A[0])
         given = list(A) if is_several or getattr(A, "ndim", 2) == 3 else [A]
         self.has_operators = any(map(is_operator, given))
-        self.matrices = [each if is_operator(each) else as_numbers("A", each, in_place=in_place) for each in given]
-        self._given = as_numbers("y", y, ndims=(1, 2), in_place=in_place)
+        self.matrices: list[Any] = [
+            as_linear_operator(each) if is_operator(each) else as_numbers("A", each, in_place=in_place)
+            for each in given
+        ]
+        self._given = as_numbers("y", flat_measurements(given[0], y), ndims=(1, 2), in_place=in_place)
         self.home = home_of(self._given, *self.matrices)
         self.is_single = self._given.ndim == 1
         self.y = self._given.reshape((-1, 1)) if self.is_single else self._given
@@ -85,8 +92,7 @@ class Problem:
         mask = dense(mask)
         if mask.shape not in (self._given.shape, self._given.shape[:1]):
             raise ValueError(f"observed has shape {mask.shape}, but y has shape {self._given.shape}")
-        if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
-            raise ValueError("observed must hold only true and false")
+        check_mask("observed", mask)
         return np.broadcast_to(mask.astype(bool, copy=False).reshape(len(mask), -1), self.y.shape)
 
     def _check_operators(self, column_norms: Any) -> Array | None:

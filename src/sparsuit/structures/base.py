@@ -1,17 +1,21 @@
 """The interface of a structure, and the helpers that the built-in ones share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import as_numbers, check_count, check_finite, check_indices
+from sparsuit._runtime.memory import check_fits
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.structures.ledger import Ledger, RecomputingLedger, TariffLedger
 from sparsuit.structures.tariff import Tariff
+
+# About the least that a feature takes once its structure, its blocks and their prices are built.
+_BYTES_PER_FEATURE = 200
 
 
 class Structure(Stored, ABC):
@@ -56,7 +60,7 @@ class Structure(Stored, ABC):
         """A ledger of the bits that say which features are chosen, for a model that pays for their values itself."""
         return self.ledger()
 
-    def bind(self, n_features: int, feature_names: Sequence[str] | None = None) -> "Structure":
+    def bind(self, n_features: int, feature_names: Sequence[Hashable] | None = None) -> "Structure":
         """This structure for a data set: its size checked or filled in, and names made indices."""
         if n_features != self.n_features:
             raise ValueError(f"the structure has {self.n_features} features, but the data has {n_features}")
@@ -93,10 +97,17 @@ class TariffStructure(Structure):
         return TariffLedger(self._block_matrix(blocks), self.tariff())
 
 
-def check_structure(structure: Any, n_features: int, feature_names: Sequence[str] | None = None) -> Structure:
+def check_structure(structure: Any, n_features: int, feature_names: Sequence[Hashable] | None = None) -> Structure:
     if not isinstance(structure, Structure):
         raise ValueError(f"structure must be a Structure such as Line or Groups, not {type(structure).__name__}")
     return structure.bind(n_features, feature_names)
+
+
+def check_size(n_features: Any) -> int:
+    """`n_features`, if it is a count of features that memory can hold."""
+    count = check_count("n_features", n_features)
+    check_fits("the structure", [count], _BYTES_PER_FEATURE, unit="features")
+    return count
 
 
 def membership(name: str, sets: Any, n_features: int | None) -> Matrix:

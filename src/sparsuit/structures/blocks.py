@@ -2,20 +2,29 @@
 
 import copy
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.checks import check_count
+from sparsuit._runtime.checks import check_indices
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.structures.base import Structure, check_costs, membership
+from sparsuit.structures.base import Structure, check_costs, check_size, membership
 from sparsuit.structures.ledger import Ledger, TariffLedger
-from sparsuit.structures.names import locate
+from sparsuit.structures.names import are_names, index_names_columns, is_default, locate
 from sparsuit.structures.tariff import Tariff
 
 # The search for the cheapest cover gives up after this many branches, with the best found.
 _MAX_BRANCHES = 2000
+
+
+class _Code(NamedTuple):
+    """Every block, with those of single features: its features as a row, its bits, and its name."""
+
+    matrix: Matrix
+    costs: Array
+    names: list[Hashable]
 
 
 class Blocks(Structure):
@@ -52,40 +61,69 @@ class Blocks(Structure):
             raise ValueError("there must be at least one block or group")
         self._given = {name: _as_list(members) for name, members in named.items()}
         self._given_costs = check_costs(costs, len(named))
-        self._fixed_size = None if n_features is None else check_count("n_features", n_features)
+        self._fixed_size = None if n_features is None else check_size(n_features)
         self._singletons = singletons
-        members = dict.fromkeys(member for members in self._given.values() for member in members)
-        self._member_names = list(members) if any(isinstance(member, str) for member in members) else None
+        members = self._members()
+        self._member_names = members if any(isinstance(member, str) for member in members) else None
         self.unmatched: list[Hashable] = []
-        self._build(self._fixed_size, None if self._member_names is None else {n: i for i, n in enumerate(members)})
+        if self._member_names is None:
+            members = range(check_indices("a block or group", members, self._fixed_size).max(initial=0) + 1)
+        super().__init__(self._fixed_size or len(members))
 
-    def bind(self, n_features: int, feature_names: Sequence[str] | None = None) -> Self:
+    def bind(self, n_features: int, feature_names: Sequence[Hashable] | None = None) -> Self:
         if self._fixed_size is not None:
             super().bind(n_features)
-        if self._member_names is None and n_features == self.n_features:
-            return self
+            if self._member_names is None:
+                return self
         bound, places = copy.copy(self), None
-        if self._member_names is not None:
-            places, bound.unmatched = locate(self._member_names, feature_names)
-        bound._build(n_features, places)
-        bound._member_names, bound._fixed_size = None, n_features
+        if self._member_names is not None or are_names(self._members(), feature_names):
+            places, bound.unmatched = locate(self._members(), feature_names)
+        bound.n_features, bound._member_names, bound._fixed_size = n_features, None, n_features
+        bound._code = bound._build(places)
         return bound
 
-    def _build(self, n_features: int | None, places: Mapping[Hashable, int] | None) -> None:
+    @property
+    def costs(self) -> Array:
+        return self._code.costs
+
+    @property
+    def names(self) -> list[Hashable]:
+        return self._code.names
+
+    @property
+    def _matrix(self) -> Matrix:
+        return self._code.matrix
+
+    @cached_property
+    def _code(self) -> "_Code":
+        """Built on first use, since members that look like huge indices may be names, such as gene IDs."""
+        names = self._member_names
+        return self._build(None if names is None else {name: [at] for at, name in enumerate(names)})
+
+    def _members(self) -> Any:
+        return list(dict.fromkeys(member for members in self._given.values() for member in members))
+
+    def _build(self, places: Mapping[Hashable, list[int]] | None) -> "_Code":
         sets = list(self._given.values())
         if places is not None:
-            sets = [[places[name] for name in members if name in places] for members in sets]
-        given = membership("a block or group", sets, n_features)
-        self.n_features = int(given.shape[1])
+            sets = [[place for name in members for place in places[name]] for members in sets]
+        given = membership("a block or group", sets, check_size(self.n_features))
         kept = np.flatnonzero(np.diff(given.indptr))
         alone = np.arange(self.n_features) if self._singletons else np.flatnonzero(given.sum(axis=0) == 0)
         share = 0.5 if self._singletons else len(alone) / (len(alone) + len(sets))
         singles = sparse.eye_array(self.n_features, format="csr")[alone]
-        self._matrix = sparse.vstack([given[kept], singles], format="csr")
         single_cost = np.log2(len(alone) / share) if len(alone) else 0.0
-        self.costs = np.concatenate([self._given_costs[kept] - np.log2(1 - share), np.full(len(alone), single_cost)])
         keys = list(self._given)
-        self.names: list[Hashable] = [keys[block] for block in kept] + [None] * len(alone)
+        return _Code(
+            sparse.vstack([given[kept], singles], format="csr"),
+            np.concatenate([self._given_costs[kept] - np.log2(1 - share), np.full(len(alone), single_cost)]),
+            [keys[block] for block in kept] + [None] * len(alone),
+        )
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if version == 1:
+            state["_code"] = _Code(state.pop("_matrix"), state.pop("costs"), state.pop("names"))
+        return state
 
     def coding_length(self, support: Any) -> float:
         features = self._features(support)
@@ -147,7 +185,7 @@ class Groups(Blocks):
     ----------
     groups : labels, list of lists, or dict of lists
         One label for each feature (None or NaN for no group), or each group's features, as
-        indices or as column names.
+        indices or as column names. The index of a pandas Series of labels is matched to column names.
     n_features : int, optional
     costs : array, optional
         With labels, in the order in which the labels first appear.
@@ -162,13 +200,48 @@ class Groups(Blocks):
     def __init__(
         self, groups: Any, n_features: int | None = None, *, costs: Any = None, singletons: bool = False
     ) -> None:
-        if not isinstance(groups, Mapping):
-            groups = _as_list(groups)
-            if not any(map(_is_collection, groups)):
-                if n_features not in (None, len(groups)):
-                    raise ValueError(f"there are {len(groups)} labels, but n_features is {n_features}")
-                groups, n_features = _features_by_label(groups), len(groups)
+        groups, index = _as_sets_or_labels(groups)
+        #: The name of each labelled feature, if the labels came with names.
+        self._index = index
+        if not isinstance(groups, Mapping) and not any(map(_is_collection, groups)):
+            if n_features not in (None, len(groups)):
+                raise ValueError(f"there are {len(groups)} labels, but n_features is {n_features}")
+            groups, n_features = _features_by_label(groups), len(groups)
         super().__init__(groups, costs, n_features=n_features, singletons=singletons)
+
+    def bind(self, n_features: int, feature_names: Sequence[Hashable] | None = None) -> Self:
+        if self._index is None or not index_names_columns(self._index, feature_names):
+            return super().bind(n_features, feature_names)
+        named = copy.copy(self)
+        named._given = {label: [self._index[at] for at in members] for label, members in self._given.items()}
+        named._member_names, named._index, named._fixed_size = named._members(), None, None
+        return named.bind(n_features, feature_names)
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"_index": None} | super()._upgrade(state, version)
+
+
+def _as_sets_or_labels(groups: Any) -> tuple[Any, list[Hashable] | None]:
+    """A dict, a list of sets or a list of labels; and the names that pandas gave to the labelled features."""
+    if isinstance(groups, Mapping):
+        return groups, None
+    index = list(groups.index) if hasattr(groups, "iloc") else None
+    if hasattr(groups, "columns"):
+        if len(groups.columns) != 1:
+            raise ValueError("a table of groups must be one column of labels, with the features' names as its index")
+        groups = groups.to_numpy()
+    is_column = getattr(groups, "ndim", 1) == 2 and groups.shape[1] == 1
+    groups = _as_list(groups)
+    if not all(map(_is_collection, groups)):
+        return groups, None if index is None or is_default(index) else index
+    if index is not None and not is_column:  # a Series of lists, as groupby gives
+        return dict(zip(index, groups, strict=True)), None
+    # A set never repeats a member, nor a list a set of one, so what does is a row or a column of labels.
+    flat = [member for members in groups for member in _as_list(members)]
+    is_vector = len(groups) == 1 or all(len(members) == 1 for members in groups)
+    if is_column or (is_vector and len(set(flat)) < len(flat)):
+        return flat, None if index is None or is_default(index) else index
+    return groups, None
 
 
 def _features_by_label(labels: list[Hashable]) -> dict[Hashable, list[int]]:

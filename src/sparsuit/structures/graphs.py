@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.checks import as_numbers, check_count, check_finite, check_indices
+from sparsuit._runtime.checks import as_numbers, check_count, check_finite, check_indices, plain_array
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.structures.base import TariffStructure, padded_sets
+from sparsuit.structures.base import TariffStructure, check_size, membership, padded_sets
 from sparsuit.structures.ledger import Ledger, TariffLedger
-from sparsuit.structures.names import locate
+from sparsuit.structures.names import are_names, index_names_columns, is_default, locate
 from sparsuit.structures.tariff import Tariff
 
 # A node with more neighbors than this is a hub, and is a block only alone.
@@ -32,8 +32,9 @@ class Graph(TariffStructure):
 
     Parameters
     ----------
-    adjacency : square array or sparse array, list of edges, or networkx graph
-        Edges are pairs of indices or of column names. Directions, weights and self-loops are ignored.
+    adjacency : square array, sparse array or DataFrame, list of edges, or networkx graph
+        Edges are pairs of indices or of column names. A DataFrame's labels are column names too.
+        Directions, weights and self-loops are ignored.
     n_features : int, optional
         For a list of edges; by default it is taken from the data.
 
@@ -48,22 +49,27 @@ class Graph(TariffStructure):
         self._edges, size, self._node_names = _read_graph(adjacency)
         if None not in (size, n_features) and size != n_features:
             raise ValueError(f"the graph has {size} nodes, but n_features is {n_features}")
-        self._fixed_size = size or n_features
+        self._fixed_size = size or (None if n_features is None else check_size(n_features))
         self.unmatched: list[Hashable] = []
         super().__init__(self._fixed_size or int(self._edges.max(initial=0)) + 1)
         check_indices("an edge", self._edges, self.n_features)
 
-    def bind(self, n_features: int, feature_names: Sequence[str] | None = None) -> Self:
-        by_name = self._node_names is not None and (feature_names is not None or self._fixed_size is None)
-        if not by_name and (self._fixed_size is not None or n_features == self.n_features):
-            super().bind(n_features)
-            return self
+    def bind(self, n_features: int, feature_names: Sequence[Hashable] | None = None) -> Self:
+        edges, names = self._edges, self._node_names
+        if self._fixed_size is not None:
+            if names is None or not index_names_columns(names, feature_names):
+                super().bind(n_features)
+                return self
+        elif names is None:
+            nodes, numbers = np.unique(edges, return_inverse=True)
+            if are_names(nodes.tolist(), feature_names):
+                edges, names = numbers.reshape(edges.shape), nodes.tolist()
         bound = copy.copy(self)
-        if self._node_names is not None:
-            places, bound.unmatched = locate(self._node_names, feature_names)
-            edges = np.array([places.get(name, -1) for name in self._node_names])[self._edges]
-            bound._edges = edges[(edges >= 0).all(axis=1)]
-        check_indices("an edge", bound._edges, n_features)
+        if names is not None:
+            places, bound.unmatched = locate(names, feature_names)
+            columns = membership("a node", [places[name] for name in names], n_features)
+            edges = np.transpose((columns.T @ undirected(edges, len(names)) @ columns).nonzero())
+        bound._edges = check_indices("an edge", edges, n_features)
         bound.n_features, bound._fixed_size, bound._node_names = n_features, n_features, None
         vars(bound).pop("adjacency", None)
         return bound
@@ -140,6 +146,7 @@ def check_shape(shape: Any) -> tuple[int, ...]:
     sides = tuple(check_count("each side of shape", side) for side in np.atleast_1d(shape).tolist())
     if not sides:
         raise ValueError("shape must have at least one side")
+    check_size(math.prod(sides))
     return sides
 
 
@@ -166,9 +173,14 @@ def _read_graph(graph: Any) -> tuple[Array, int | None, list[Hashable] | None]:
             size = len(nodes) if set(nodes) == set(range(len(nodes))) else None
             return (check_indices("an edge", edges + [(node, node) for node in nodes]).reshape(-1, 2), size, None)
         return _numbered(edges, nodes), len(nodes), nodes if isinstance(nodes[0], str) else None
+    if hasattr(graph, "columns") and hasattr(graph, "index") and (names := _node_labels(graph)):
+        places = {str(name): at for at, name in enumerate(graph.columns)}
+        is_reordered = len(places) == len(names) and set(places) == set(map(str, names))
+        matrix = graph.iloc[:, [places[str(name)] for name in names]] if is_reordered else graph
+        return _read_graph(sparse.csr_array(as_numbers("adjacency", matrix)))[0], len(names), names
     if not sparse.issparse(graph):
         is_array = hasattr(graph, "shape")
-        graph = np.asarray(graph if is_array else list(graph))
+        graph = np.asarray(plain_array(graph) if is_array else list(graph))
         is_matrix = is_array and graph.shape == (2, 2) and graph.dtype.kind in "biuf" and np.abs(graph).max() <= 1
         if graph.size == 0 or (graph.ndim == 2 and graph.shape[1] == 2 and not is_matrix):
             if not any(isinstance(node, str) for node in graph.flat[:2]):
@@ -184,6 +196,21 @@ def _read_graph(graph: Any) -> tuple[Array, int | None, list[Hashable] | None]:
         raise ValueError(f"adjacency must be square or a list of pairs, but its shape is {matrix.shape}")
     check_finite("adjacency", matrix)
     return np.transpose(matrix.nonzero()), matrix.shape[0], None
+
+
+def _node_labels(frame: Any) -> list[Hashable] | None:
+    """The names of the rows of a pandas adjacency table. None if it has none, or is a list of edges."""
+    rows, columns = list(frame.index), list(frame.columns)
+    if len(rows) != len(columns) or (is_default(rows) and is_default(columns)):
+        return None
+    if set(map(str, rows)) == set(map(str, columns)):
+        return rows
+    if len(columns) == 2:
+        return None
+    if is_default(rows) or is_default(columns):
+        return columns if is_default(rows) else rows
+    odd = next(iter(set(map(str, rows)) ^ set(map(str, columns))))
+    raise ValueError(f"the rows and columns of an adjacency table must have the same names, but only one has {odd!r}")
 
 
 def _numbered(edges: list[Any], nodes: list[Hashable]) -> Array:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sparsuit.structures.base import TariffStructure, check_costs
+from sparsuit.structures.base import TariffStructure, check_costs, check_size
 from sparsuit.structures.ledger import Ledger, TariffLedger
 from sparsuit.structures.tariff import Tariff
 
@@ -18,7 +18,7 @@ class Unstructured(TariffStructure):
     """
 
     def __init__(self, n_features: int, costs: Any = None) -> None:
-        super().__init__(n_features)
+        super().__init__(check_size(n_features))
         self.costs = check_costs(costs, self.n_features)
 
     def coding_length(self, support: Any) -> float:
