@@ -14,7 +14,7 @@ import pandas as pd
 
 from sparsuit._runtime.types import Array
 from sparsuit.io.cells import MISSING, Number, decimal_marks, lacks_number, read_number
-from sparsuit.io.frames import table_of
+from sparsuit.io.frames import table_of, words_of
 from sparsuit.io.headings import may_head_names
 from sparsuit.io.irregular import Rows, is_total, sort_rows
 from sparsuit.io.layout import Layout, find_layout
@@ -65,13 +65,18 @@ def _parse_regular(text: Text, layout: Layout) -> Any:
         frame = _parse(text, layout, layout.delimiter, skiprows=n_above)
     except (pd.errors.ParserError, pd.errors.EmptyDataError):
         return None
-    numeric = [at for at in layout.numeric if at not in _kept_as_text(layout)]
+    numeric = [at for at in layout.numeric if at not in _typed_names(layout)]
     if frame.shape[1] != layout.width or not numeric or any(frame[at].dtype.kind not in "biuf" for at in numeric):
         return None
-    has_no_number = frame[numeric[0]].isna()
-    if is_total(str(frame[layout.used.start].iloc[-1])) or frame[has_no_number][numeric].isna().all(axis=1).any():
+    has_no_number = np.flatnonzero(frame[numeric[0]].isna())
+    for at in numeric[1:]:
+        has_no_number = has_no_number[frame[at].iloc[has_no_number].isna()] if len(has_no_number) else has_no_number
+    if len(has_no_number) or is_total(str(frame[layout.used.start].iloc[-1])):
         return None
-    words = "".join("".join(map(str, frame[at].dropna().tolist())) for at in _unparsed(frame))
+    try:
+        words = "".join("".join(frame[at].dropna().to_numpy(object)) for at in _unparsed(frame))
+    except TypeError:  # one part of a column was parsed as numbers, and another was not
+        return None
     if "\n" in words or "\r" in words:
         return None
     if not frame[layout.width - 1].isna().any():
@@ -93,14 +98,15 @@ def _may_be_names(layout: Layout) -> bool:
     return layout.header is not None and may_head_names(layout.header[layout.used.start]) and len(layout.used) > 1
 
 
-def _kept_as_text(layout: Layout) -> list[int]:
-    """Columns whose cells must stay as they were typed, such as 007."""
-    return [*layout.words, *[layout.used.start] * _may_be_names(layout)]
+def _typed_names(layout: Layout) -> list[int]:
+    """The column of numbers that must stay as they were typed, such as 007, if there is one."""
+    is_typed = _may_be_names(layout) and layout.used.start in layout.numeric and not layout.has_row_numbers
+    return [layout.used.start] if is_typed else []
 
 
 def _parse(text: Text, layout: Layout, delimiter: str, **options: Any) -> Any:
-    has_names = layout.used.start in _kept_as_text(layout) and layout.numeric
-    missing = {at: [""] if at == layout.used.start else MISSING for at in range(layout.width)} if has_names else MISSING
+    first, missing = layout.used.start, dict[int, Any].fromkeys(range(layout.width), MISSING)
+    has_names = bool(layout.numeric) and first in (*layout.words, *_typed_names(layout))  # a gene can be named NA
     is_padded = f"{delimiter} ".encode() in text.data[:_FIRST_BYTES]  # skipping spaces costs a fifth more time
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # mixed columns are read after
         return pd.read_csv(
@@ -110,8 +116,8 @@ def _parse(text: Text, layout: Layout, delimiter: str, **options: Any) -> Any:
             header=None,
             decimal="," if layout.decimals == {","} else ".",
             skipinitialspace=is_padded,
-            dtype=dict.fromkeys(_kept_as_text(layout), object) or None,
-            na_values=missing,
+            dtype=dict.fromkeys(_typed_names(layout), object) or None,
+            na_values=missing | {first: [""]} if has_names else MISSING,
             keep_default_na=False,
             **options,
         )
@@ -149,11 +155,11 @@ class _Columns:
         heading = self._layout.header[at] if self._layout.header else ""
         if at == self._layout.used.start and _may_be_names(self._layout):
             return  # `table_of` decides whether they are
-        codes, distinct = pd.factorize(self._frame[at])
-        # A number that pandas parsed in one part of a column must not be taken for thousands.
-        cells = [f"{cell:.17e}" if isinstance(cell, float) else str(cell).strip() for cell in distinct]
-        if at in self._layout.words and not any(map(read_number, cells[:: len(cells) // 100 + 1])):
+        column = self._frame[at]
+        if at in self._layout.words and not any(map(read_number, words_of(column.iloc[:: len(column) // 100 + 1]))):
             return
+        codes, distinct = pd.factorize(column)
+        cells = [str(cell).strip() for cell in distinct]
         numbers = list(map(read_number, cells))
         counts = np.bincount(codes[codes >= 0], minlength=len(cells))
         words = [each for each, number in enumerate(numbers) if not number and not lacks_number(cells[each])]

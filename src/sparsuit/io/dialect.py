@@ -10,7 +10,7 @@ from sparsuit.io.text import Record, Text, records
 #: Those that a file does not hold by chance, least often so first.
 DELIMITERS = "\t;|,"
 # The layout is found from this many lines, or from fewer long ones, and from this many columns.
-_HEAD_LINES, _LEAST_LINES, _HEAD_CHARACTERS, SAMPLED_COLUMNS = 120, 16, 1 << 18, 64
+_HEAD_LINES, _LEAST_LINES, _HEAD_CHARACTERS, SAMPLED_COLUMNS = 120, 8, 1 << 18, 64
 
 _SPACED_QUOTE = re.compile(r'(?<![^ \n])"(?:[^"\n]|"")*+"(?![^ \n])')
 
@@ -51,6 +51,8 @@ def find_delimiter(lines: list[str]) -> str:
     whole = _SPACED_QUOTE.sub("", "".join(lines))
     heads = {each: split_head(lines, each) for each in DELIMITERS if each in whole}
     heads = {each: rows for each, rows in heads.items() if _splits(rows) and not _are_decimals(each, rows)}
+    if len(heads) == 1 and " " not in whole and ("\t" in heads or "\t" not in whole):
+        return next(iter(heads))
     best, spaced = max(heads, key=lambda each: _plausibility(heads[each]), default=None), split_head(lines, " ")
     if best is None:
         return " " if _are_spaced_columns(spaced) else "\t"

@@ -23,7 +23,7 @@ from sparsuit.io.table import Positions, Table, listed
 
 # Fewer rows than this add up to the next by chance.
 _LEAST_SUMMED_ROWS = 3
-_JUDGED_ROWS = 200
+_JUDGED_ROWS, _JUDGED_NAMES, _LONGEST_COLUMN = 200, 10_000, 1 << 26
 
 
 def table_of(path: Path, *, frame: Any, header: list[str] | None, transpose: bool = False) -> Table:
@@ -69,13 +69,14 @@ def table_of(path: Path, *, frame: Any, header: list[str] | None, transpose: boo
 
 def words_of(column: Any) -> Array:
     """As strings, which are empty where a cell is missing."""
+    if column.dtype.kind in "iu" and not column.hasnans:
+        return column.to_numpy().astype(f"U{max(len(str(column.min())), len(str(column.max())))}")
     if column.dtype.kind == "f" and are_whole(column.dropna().to_numpy(float)):
         column = column.map("{:.0f}".format, na_action="ignore")
-    cells = np.where(column.isna(), "", column.to_numpy(object)).tolist()
-    words = [str(cell).strip() for cell in cells]
+    words = list(map(str.strip, map(str, np.where(column.isna(), "", column.to_numpy(object)).tolist())))
     longest = max(map(len, words), default=0)
     # NumPy pads every string to the longest, so one long remark would fill memory.
-    return np.array(words, str if longest * len(words) < 1 << 26 else object)
+    return np.array(words, f"U{longest or 1}" if longest * len(words) < _LONGEST_COLUMN else object)
 
 
 def _empty_columns(frame: Any) -> set[int]:
@@ -87,9 +88,11 @@ def _numbers_or_words(column: Any) -> Any:
     """The column as numbers if it all is, or else as it was."""
     if column.dtype.kind in "biufc" or isinstance(column.dtype, pd.CategoricalDtype):
         return column
+    if any(is_word(str(cell).strip()) for cell in column.iloc[:_JUDGED_ROWS].dropna()):
+        return column
     with contextlib.suppress(TypeError, ValueError):
         return pd.to_numeric(column)
-    if any(is_word(str(cell).strip()) for cell in column.dropna()):
+    if any(map(is_word, words_of(column).tolist())):
         return column
     return pd.Series([number.value() if number else np.nan for number in map(read_number, words_of(column).tolist())])
 
@@ -100,7 +103,7 @@ def _names_column(path: Path, frame: Any, used: list[int], header: list[str] | N
     first, heading = used[0], header[used[0]] if header else None
     column = _numbers_or_words(frame[first]) if heading is not None and may_head_names(heading) else frame[first]
     if column.dtype.kind not in "iuf":
-        words = words_of(column)
+        words = words_of(column.iloc[:_JUDGED_NAMES])
         are_words = column.dtype.kind not in "bc"
         return first if are_words and (transpose or heads_ids(heading or "") or seldom_repeat(words.tolist())) else None
     numbers = column.to_numpy(np.float64, na_value=np.nan)
@@ -138,4 +141,4 @@ def _ends_in_sums(values: Array) -> bool:
         with np.errstate(all="ignore"):
             return np.allclose(np.nansum(values[:-1, columns], axis=0), values[-1, columns], rtol=1e-4, atol=1e-9)
 
-    return len(filled) > 1 and adds_up(filled[:2]) and np.abs(values[-1, filled]).max() > 1 and adds_up(filled)
+    return len(filled) > 1 and np.abs(values[-1, filled]).max() > 1 and adds_up(filled[0]) and adds_up(filled)

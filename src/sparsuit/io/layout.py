@@ -14,6 +14,7 @@ from sparsuit.io.text import Record, Text
 
 # In brackets, with a mark that names lack, a rule of dashes, or a common unit.
 _UNIT = re.compile(r"(?i)[(\[].*[)\]]|.*[%/\u00b0\u00b5].*|:?-+:?|units?|[kcmn]?[gmlsva]|k?(hz|pa)|min|h|k|years?")
+_JUDGED_ROWS = 24
 
 
 class Layout(NamedTuple):
@@ -27,6 +28,7 @@ class Layout(NamedTuple):
     used: range  # from the first column that holds anything to the last
     numeric: list[int]  # some of the columns that hold numbers
     words: list[int]  # and some of those that hold words
+    has_row_numbers: bool  # in the first column that is used
     notes: list[str]
 
 
@@ -49,7 +51,10 @@ def find_layout(text: Text, has_header: bool | None, delimiter: str | None = Non
         notes.append(f"took the numbers in line {rows[at].line} for the header")
     filled = [*head.filled, *(column for column, heading in enumerate(header or ()) if heading)]
     used, decimals = range(min(filled), max(filled) + 1), head.decimals(start)
-    return Layout(delimiter, decimals, header, rows[start].line, head.width, used, head.numeric, head.words, notes)
+    side = [cells[used.start] for cells in head.body]
+    has_row_numbers = all(re.fullmatch("[1-9][0-9]*", cell) for cell in side) and set(np.diff(_values(side))) <= {1}
+    columns = head.width, used, head.numeric, head.words
+    return Layout(delimiter, decimals, header, rows[start].line, *columns, has_row_numbers, notes)
 
 
 def looks_like_units(cells: list[str]) -> bool:
@@ -68,7 +73,7 @@ class _Head:
         self.numeric: list[int] = []
         self.words: list[int] = []
         for at in sorted({*self.filled[:SAMPLED_COLUMNS], *self.filled[-4:]}):
-            cells = [row[at] for row in self.body if not lacks_number(row[at])]
+            cells = [row[at] for row in self.body[-_JUDGED_ROWS:] if not lacks_number(row[at])]
             if cells:
                 (self.numeric if 2 * sum(map(is_number, cells)) >= len(cells) else self.words).append(at)
 

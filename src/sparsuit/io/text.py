@@ -71,8 +71,9 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
     reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     for cells in reader:
+        is_broken = reader.line_num > line  # its line breaks show a stray quotation mark
         if len(cells) > 1 or "".join(cells).strip():
-            yield Record(line, [cell if "\n" in cell and delimiter in cell else cell.strip() for cell in cells])
+            yield Record(line, [cell if is_broken and delimiter in cell else cell.strip() for cell in cells])
         line = reader.line_num + 1
 
 
