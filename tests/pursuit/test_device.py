@@ -163,7 +163,7 @@ def test_a_device_without_float64_gets_single_precision():
 def test_a_triton_that_cannot_run_leaves_the_array_path(monkeypatch, fault):
     pytest.importorskip("triton")
     torch = pytest.importorskip("torch")
-    from sparsuit.pursuit.device import probe
+    from sparsuit.pursuit.device import fused_probe
 
     monkeypatch.setattr(
         torch, "zeros", lambda *_, zeros=torch.zeros, **__: zeros(1, device="cuda" if HAS_GPU else "cpu")
@@ -172,7 +172,8 @@ def test_a_triton_that_cannot_run_leaves_the_array_path(monkeypatch, fault):
     if fault == "ROCm":
         monkeypatch.setattr(torch.version, "hip", "6.2")
     else:
-        monkeypatch.setattr(probe, "_raise_flag", {(1,): Mock(side_effect=RuntimeError("Failed to find C compiler"))})
+        launch = Mock(side_effect=RuntimeError("Failed to find C compiler"))
+        monkeypatch.setattr(fused_probe, "_raise_flag", {(1,): launch})
     assert not driver._triton_runs.__wrapped__()
 
 

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -25,11 +26,15 @@ _GEO_BEGIN, _GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
 def read_gct(text: Text) -> Table:
     """Version 1.2 has one column of descriptions. Version 1.3 says how many rows and columns of annotations it has."""
     rows = records(text.open(), "\t")
-    _, sizes, header = (record.cells for record in itertools.islice(rows, 3))
-    n_genes, n_samples, n_described, n_annotations = [*map(int, " ".join(sizes).split()), 1, 0][:4]
-    first = 1 + n_described
-    annotations = list(itertools.islice(rows, n_annotations))
-    table = _genes_by_samples(text, header, first, next(rows).line - 1, None)
+    head = [record.cells for record in itertools.islice(rows, 3)]
+    sizes = " ".join(head[1]).split() if len(head) == 3 else []
+    if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)):
+        raise ValueError(f"{text.path} must start with a version, the counts of its genes and samples, and a header")
+    n_genes, n_samples, n_described, n_annotations = [*map(int, sizes), 1, 0][:4]
+    first, annotations = 1 + n_described, list(itertools.islice(rows, n_annotations))
+    if (gene := next(rows, None)) is None or len(head[2]) <= first:
+        raise ValueError(f"{text.path} has no genes or no samples")
+    table = _genes_by_samples(text, head[2], first, gene.line - 1, None)
     if table.values.shape != (n_genes, n_samples):
         raise ValueError(
             f"{text.path} declares {n_genes} genes and {n_samples} samples, but holds {table.values.shape[0]} and "
@@ -41,9 +46,11 @@ def read_gct(text: Text) -> Table:
 def read_cls(text: Text) -> Table:
     """One class a sample, as a name or a number from 0; or, after `#numeric`, a named value for each."""
     lines = [line.strip() for _, line in text.lines()]
-    if lines[0].lower().startswith("#numeric"):
+    if len(lines) < 3 or not re.match(r"(?i)#numeric|[0-9]+\s", lines[0]):
+        raise ValueError(f"{text.path} must have three lines: the counts, the names of the classes, and the labels")
+    if lines[0].startswith("#"):
         values = np.array([line.split() for line in lines[2::2]], float).T
-        return Table(values, None, [line.lstrip("# ") for line in lines[1::2]], is_array=False)
+        return Table(values, None, [line.lstrip("# ") for line in lines[1:-1:2]], is_array=False)
     count, classes, labels = int(lines[0].split()[0]), lines[1].lstrip("#").split(), " ".join(lines[2:]).split()
     if len(labels) != count:
         raise ValueError(f"{text.path} declares {count} samples, but labels {len(labels)}")

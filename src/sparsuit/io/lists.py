@@ -2,9 +2,10 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 from sparsuit.io import workbook
 from sparsuit.io.cells import is_number, is_word, read_number
@@ -15,6 +16,8 @@ from sparsuit.structures.names import NameIndex, fold
 
 _INDEX_HEADINGS = ("", "unnamed: 0", "index", "x", "...1", "#", "no", "no.", "row")
 _JUDGED_LINES = 200
+# Empty cells that short rows may be filled with: enough for 10,000 sets, of which one has 2,000 genes.
+_MOST_PADDING = 20_000_000
 
 
 class Features:
@@ -29,7 +32,8 @@ class Features:
         return self._known[cell]
 
     def count_in(self, cells: Sequence[str]) -> int:
-        return sum(any(map(self.has, self.listed_in(cell))) for cell in cells)
+        counts = Counter(filter(None, cells))
+        return sum(count for cell, count in counts.items() if any(map(self.has, self.listed_in(cell))))
 
     def listed_in(self, cell: str) -> list[str]:
         """The cell itself, or its parts if it is a list of features such as `TP53, MDM2`."""
@@ -65,8 +69,10 @@ def split_line(line: str, delimiter: str) -> list[str]:
     """A stray quotation mark is text: it joins neither cells nor lines."""
     if delimiter == " ":
         line = line.replace("\t", " ").strip()
-    quoting: Any = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
-    cells = next(csv.reader([line], delimiter=delimiter, quoting=quoting, skipinitialspace=True))
+    if line.count('"') % 2 or '"' not in line:
+        cells = re.split(" +", line) if delimiter == " " else line.split(delimiter)
+    else:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
 
@@ -124,8 +130,10 @@ def without_index(rows: list[Record], features: Features) -> list[Record]:
 
 def columns_of(rows: list[Record]) -> list[list[str]]:
     """With empty cells where a row is short."""
-    width = max(len(row.cells) for row in rows)
-    return [[row.cells[at] if at < len(row.cells) else "" for row in rows] for at in range(width)]
+    longest = max(rows, key=lambda row: len(row.cells))
+    if len(rows) * len(longest.cells) > _MOST_PADDING + 2 * sum(len(row.cells) for row in rows):
+        raise ValueError(f"line {longest.line} has {len(longest.cells):,} cells, far more than the other lines")
+    return list(map(list, zip_longest(*(row.cells for row in rows), fillvalue="")))
 
 
 def nonzeros(cells: list[list[str]]) -> list[tuple[int, int]] | None:

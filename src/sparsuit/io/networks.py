@@ -32,8 +32,6 @@ def read_sif(path: Path, features: Features) -> Graph:
 
 def graph_from(path: Path, rows: list[Record], features: Features) -> Graph:
     rows = without_titles(rows, features)
-    if all(len(row.cells) == 1 for row in rows):
-        raise ValueError(f"{path} must have two features on each line, but it starts with {rows[0].cells[0]!r}")
     if (edges := _from_named_matrix(rows, features)) is not None:
         return _graph(path, edges, features)
     if (links := _from_bare_matrix(rows, features)) is not None:
@@ -83,6 +81,8 @@ def _from_named_matrix(rows: list[Record], features: Features) -> Edges | None:
 def _from_lists(path: Path, rows: list[Record], features: Features) -> Edges:
     """Pairs among other columns, or a node and then its neighbors."""
     columns, first = columns_of(rows), rows[0].cells
+    if len(columns) == 1:
+        raise ValueError(f"{path} must have two features on each line, but it starts with {first[0]!r}")
     counts = list(map(features.count_in, columns))
     if any(counts):
         has_header = not features.count_in(first) and not any(cells[0] in cells[1:] for cells in columns)

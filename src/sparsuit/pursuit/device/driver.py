@@ -108,7 +108,7 @@ def _can_fuse(device: Device) -> bool:
 def _triton_runs() -> bool:
     """Triton may be installed and still lack a C compiler, Python's headers, or support for the card."""
     try:
-        return bool(importlib.import_module("sparsuit.pursuit.device.probe").can_launch())
+        return bool(importlib.import_module("sparsuit.pursuit.device.fused_probe").can_launch())
     except Exception:  # each of those has an error of its own
         return False
 
