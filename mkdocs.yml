@@ -11,6 +11,7 @@ nav:
       - diagnostics.md
       - hardware.md
       - commands.md
+      - files.md
       - migrating.md
   - Background:
       - how-it-works.md

@@ -40,6 +40,7 @@ def test_command_examples(tmp_path, monkeypatch, rng):
     scipy.io.savemat("faces.mat", {"fea": X, "gnd": y})
     scipy.io.savemat("problem.mat", {"A": X, "y": X[:, 0]})
     np.save("new.npy", X[:5]), np.save("atoms.npy", X[5:])
+    np.save("cube.npy", X.reshape(6, 10, 64))
     pd.DataFrame(X[:, :4], columns=["outcome", "age", "a", "b"]).to_csv("table.csv", index=False)
     Path("pathways.gmt").write_text("both\t\ta\tb\n")
     Image.fromarray(rng.integers(256, size=(30, 30), dtype=np.uint8)).save("photo.png")

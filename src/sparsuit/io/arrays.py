@@ -29,10 +29,13 @@ class Variable(NamedTuple):
     load: Callable[[], Matrix]
     is_sparse: bool = False
     is_text: bool = False
+    is_object: bool = False  # it cannot be read, but may well be the data
 
     @property
     def rank(self) -> int:
-        """2 for a matrix, 1 for a vector, 0 for one value and -1 for none."""
+        """2 for a matrix, 1 for a vector or an object, 0 for one value and -1 for none."""
+        if self.is_object:
+            return 1
         return -1 if 0 in self.shape else min(sum(side > 1 for side in self.shape), 2)
 
 
@@ -75,7 +78,9 @@ def check_sparse_fits(path: Path, shape: tuple[int, ...], n_entries: int) -> Non
 def choose(path: Path, name: str | None, variables: Mapping[str, Variable]) -> Table | Cube:
     """The named variable; or the only matrix; or, with no matrix, the only vector."""
     if name is None:
-        merits = {key: (each.rank, not each.is_text) for key, each in variables.items() if each.rank >= 0}
+        merits = {
+            key: (each.rank, each.is_object, not each.is_text) for key, each in variables.items() if each.rank >= 0
+        }
         best = max(merits.values(), default=None)
         keys = [key for key, merit in merits.items() if merit == best]
     else:  # a field needs no struct's name before it, and X.2 is easier than X{2} in a shell

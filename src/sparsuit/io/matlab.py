@@ -38,6 +38,8 @@ def _older_variables(path: Path) -> Found:
         elif kind in ("cell", "struct", "char"):
             check_fits(path, shape)
             yield from _loaded_variables(key, load(key))
+        elif kind in ("opaque", "object"):
+            yield key, _object(path, key)
 
 
 def _loaded_variables(name: str, value: Any) -> Found:
@@ -70,6 +72,8 @@ def _hdf_variables(name: str, item: Any) -> Found:
         yield name, Variable(shape, lambda: _sparse(item, shape), is_sparse=True)
     elif kind.startswith(_NUMERIC_CLASSES):
         yield name, Variable(item.shape[::-1], lambda: _numbers(item).T)
+    elif "MATLAB_object_decode" in item.attrs:
+        yield name, _object(item.file.filename, name)
     elif kind == "char":
         yield name, _words(_lines(item))
     elif kind == "struct":
@@ -103,6 +107,13 @@ def _sparse(item: Any, shape: tuple[int, int]) -> Matrix:
 
 def _lines(item: Any) -> list[str]:
     return [] if "MATLAB_empty" in item.attrs else ["".join(map(chr, codes)) for codes in item[()].T]
+
+
+def _object(path: Path, name: str) -> Variable:
+    def refuse() -> Matrix:
+        raise ValueError(f"{path} holds {name!r} as a MATLAB object, such as a table; save it with table2array")
+
+    return Variable((), refuse, is_object=True)
 
 
 def _words(words: list[str]) -> Variable:

@@ -46,7 +46,7 @@ def omp(
     ----------
     A : array, sparse array or operator, (n_measurements, n_atoms)
         Real or complex, in any units. Columns need not have unit norm. With `shared_support`, it may be
-        a list with one for each signal. A SciPy or PyLops operator is never made dense; beyond 40
+        a list with one for each signal. A SciPy, PyLops or SigPy operator is never made dense; beyond 40
         atoms, it gets several in each step.
     y : array or sparse array, (n_measurements,) or (n_measurements, n_signals)
     n_nonzero : int, optional
@@ -76,7 +76,7 @@ def omp(
     device : "cpu", "cuda" or "cuda:N", optional
         Where to work; by default where `y` or `A` is, if that is a PyTorch or CuPy array.
     progress : bool
-        Show a bar at a terminal, once the work has taken a second.
+        Show progress at a terminal, once the work has taken a second, and say when kernels are compiled.
 
     Returns
     -------
