@@ -159,10 +159,40 @@ def test_a_target_that_pandas_or_r_numbered(genes, index):
     assert chosen("select t.csv --target y.csv") == ["MDM2"]
 
 
-def test_a_cube_is_read_as_pixels_with_its_map():
+@pytest.mark.parametrize("first_id", [1, 1001])
+@pytest.mark.parametrize(
+    ("heading", "target"), [("sample", "s.csv:y"), ("Kennung", "s.xlsx:y"), ("eid", "s.xlsx:pheno:y")]
+)
+def test_a_sample_sheet_is_matched_by_its_numeric_ids(genes, rng, first_id, heading, target):
+    frame = genes[0].set_axis(pd.Index(range(first_id, first_id + 60), name=heading))
+    frame.to_csv("t.csv")
+    sheet = pd.DataFrame({"y": genes[1], "batch": "a", heading: frame.index}).iloc[rng.permutation(60)]
+    sheet.reset_index(drop=True).to_csv("s.csv"), sheet.to_excel("s.xlsx", sheet_name="pheno", index=False)
+    result = run(f"select t.csv --target {target}")
+    assert "matched by name.\nChose 1 of 4 " in result.stderr
+    assert "MDM2" in result.stdout
+
+
+def test_a_column_of_a_turned_file_can_be_dropped(genes):
+    genes[0].T.assign(Length=[900, 1500, 300, 70]).to_csv("t.csv")
+    np.save("y.npy", genes[1])
+    assert chosen("select t.csv --transpose --target y.npy --drop Length") == ["MDM2"]
+
+
+def test_new_points_as_a_vector_or_as_a_shorter_libsvm_file():
+    Path("old").write_text("".join(f"1 {1 + at % 2}:{at + 1}.5 {3 + at % 2}:{at + 1}.5\n" for at in range(20)))
+    Path("new").write_text("1 1:2.5 3:2.5\n")
+    np.save("new.npy", [2.5, 0, 2.5, 0])
+    first = printed("cluster old --clusters 2")["label"][0]
+    for name in "new", "new.npy":
+        assert printed(f"cluster old --clusters 2 --predict {name}")["label"].tolist() == [first]
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
+def test_a_cube_is_read_as_pixels_with_its_map(axes):
     X, y = datasets.union_of_subspaces(3, 2, 9, 40)
     order = np.argsort(y, kind="stable")
-    scipy.io.savemat("cube.mat", {"cube": X[order].reshape(12, 10, 9)})
+    scipy.io.savemat("cube.mat", {"cube": X[order].reshape(12, 10, 9).transpose(axes)})
     scipy.io.savemat("map.mat", {"map": y[order].reshape(12, 10) + 1})
     result = run("cluster cube.mat --labels map.mat --plot p.png")
     assert "cube as pixels" in result.stderr

@@ -48,6 +48,7 @@ def test_masked_entries_are_missing(rng, wrap, dtype):
         lambda X: StructuredClassifier().fit(X, y),
         fitted.predict,
         fitted.transform,
+        lambda X: fitted.predict(list(X) if isinstance(X, np.ndarray) else X),
         OMPCoder(np.eye(12), 1).transform,
         sparsuit.self_express,
         sparsuit.imaging.denoise,
@@ -122,7 +123,7 @@ def test_numbers_that_could_be_names_or_positions(table):
         StructuredRegressor(groups).fit(pd.DataFrame(table[0], columns=[1, 2, 9, 10, 12, 13]), table[1])
 
 
-@pytest.mark.parametrize("names", [GENES, IDS, range(6)])
+@pytest.mark.parametrize("names", [GENES, IDS, range(6), range(5, -1, -1)])
 def test_reordered_columns_are_refused(table, names):
     X, y = pd.DataFrame(table[0], columns=names), table[1] > 0
     for model in StructuredRegressor(), StructuredClassifier(), SubspaceClustering(2), OMPCoder(np.eye(6), 1):
@@ -144,8 +145,9 @@ def test_distances_are_not_taken_for_an_affinity(rng, n_features, metric):
     truth = np.arange(90) % 3
     X = 6 * np.eye(3, n_features)[truth] - 2 + 0.5 * rng.standard_normal((90, n_features))
     distances, model = cdist(X, X, metric), SubspaceClustering(3, affinity="precomputed")
-    with pytest.raises(ValueError, match="looks like a matrix of distances"):
-        model.fit(distances)
+    for given in distances, np.triu(distances), np.sqrt(distances**2 + 1e-6):
+        with pytest.raises(ValueError, match="looks like a matrix of distances"):
+            model.fit(given)
     for affinity in np.exp(-((distances / distances.mean()) ** 2)), distances.max() - distances:
         for each in affinity, affinity * (1 - np.eye(90)):
             assert clustering_accuracy(truth, model.fit_predict(each)) > 0.95

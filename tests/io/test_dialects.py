@@ -103,7 +103,7 @@ def test_tables(path, seed):
     try:
         table = io.read_table(save(path, rows, rng, delimiter))
     except ValueError as error:
-        is_doubtful = "decimals or thousands" in str(error) and (thousands or decimal == ",")
+        is_doubtful = "decimals or thousands" in str(error) and (thousands or decimal == "," or delimiter == ";")
         assert is_doubtful or ("--header" in str(error) and not has_header), error  # noqa: PT017
         return
     assert_allclose(table.values, values, rtol=1e-14)

@@ -138,6 +138,29 @@ def test_masks_as_paint_programs_save_them(hole, rest, corner):
     assert_allclose(io.read_image("o.png"), RAMP, atol=2)
 
 
+def test_masks_of_truth_values_of_labels_and_in_another_orientation():
+    volume, hole = np.repeat(RAMP[..., None], 6, axis=2).astype(np.uint8), np.zeros((*RAMP.shape, 6), np.uint8)
+    hole[3:5, 4:20], hole[8, 4:20], affine = 1, 4, np.diag([2, 2, 2, 1])
+    nibabel.save(nibabel.Nifti1Image(np.where(hole, 255, volume).astype(np.uint8), affine), "v.nii")
+    nibabel.save(nibabel.Nifti1Image(hole, affine).as_reoriented([[0, -1], [1, 1], [2, 1]]), "m.nii")
+    run("inpaint v.nii --mask m.nii --out o.nii")
+    assert_allclose(io.read_image("o.nii"), volume, atol=3)
+    nibabel.save(nibabel.Nifti1Image(hole, np.diag([3, 2, 2, 1])), "m.nii")
+    assert "elsewhere in space" in run("inpaint v.nii --mask m.nii", 1)
+    tifffile.imwrite("m.tif", hole[..., 0] > 0), tifffile.imwrite("i.tif", volume[..., 0])
+    assert "6.7% of the pixels" in run("inpaint i.tif --mask m.tif")
+
+
+def test_pixels_with_no_data_are_kept_out_of_denoising(rng):
+    given = noisy(rng, (40, 50), 200, np.int16)
+    given[:4, :20] = -9999
+    tifffile.imwrite("i.tif", given, extratags=[(42113, "s", 0, "-9999", True)])
+    run("denoise i.tif")
+    clean = tifffile.imread("i-denoised.tif")
+    assert_array_equal(clean == -9999, given == -9999)
+    assert_denoised(clean[given > 0], given[given > 0], 200)
+
+
 def test_a_mask_that_could_mean_either_part():
     mask = np.full((*RAMP.shape, 2), 255, np.uint8)
     mask[10, :, 1] = 0

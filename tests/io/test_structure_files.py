@@ -18,6 +18,13 @@ from sparsuit import io
         ("groups", "cell cycle\ncell cycle\nDNA repair\n"),
         ("groups", "1.0e+00\n1.0e+00\n2.0e+00\n"),
         ("groups", "x,x,y\n"),
+        ("groups", "gene,x,y\na,yes,no\nb,x,\nc,,x\n"),
+        ("groups", "x,a\n,b\ny,c\n"),
+        ("groups", "a cell cycle\nb cell cycle\nc cell death\n"),
+        ("groups", "gs_cat,gs_name,gene_symbol\nH,x,a\nH,x,b\nH,y,c\n"),
+        ("graph", ",a,b,c\na,,x,\nb,,,\nc,,,\n"),
+        ("graph", "edge,i,j\n2,0,1\n"),
+        ("tree", "parent,child\na,b\n"),
         ("graph", ",from,to\n1,a,b\n"),
         ("graph", "a -- b\n"),
         ("graph", ",c,b,a\na,0,1,0\nb,0,0,1\nc,0,0,0\n"),
@@ -80,6 +87,43 @@ def test_groups_in_a_workbook(tmp_path):
     genes = ["4193", "7157", "472"]
     groups = io.read_structure(f"groups:{tmp_path}/g.xlsx", 3, genes).bind(3, genes)
     assert groups.blocks().toarray().tolist() == [[1, 1, 0], [0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 1 2\n3 4 5 2\n",
+        "x,y,z\n0,2,2\n1,3,3\n2,4,4\n,5,5\n",
+        "x: a, b, c\ny: c, d, e, f\n",
+        "a,b,c\nd,e,f,c\n",
+        "a,x\nb,x\nc,x;y\nd,y\ne,y\nf,y\n",
+    ],
+)
+def test_lists_of_members(tmp_path, text):
+    (tmp_path / "g.txt").write_text(text)
+    groups = io.read_structure(f"groups:{tmp_path}/g.txt", 6, list("abcdef")).bind(6, list("abcdef"))
+    assert groups.blocks().toarray()[:2].tolist() == [[1, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "cause"),
+    [
+        ("groups", "gene,p1,p2\na,x,u\nb,x,v\nc,y,v\n", "column 2 or 3; name one"),
+        ("groups", "[x]\na\nb\nc\n", "lists features"),
+        ("groups", "a,u\nb,v\nc,w\n", "no two features in one group"),
+        ("graph", "a,b,c,d,\n0,1,0,0,a\n1,0,0,0,b\n0,0,0,0,c\n0,0,0,0,d\n", "neither a list of edges"),
+        ("graph", '*Vertices 2\n1 "a"\n2 "b"\n*Edges\n1 2\n', "links no two features"),
+    ],
+)
+def test_a_structure_in_doubt_is_refused(tmp_path, kind, text, cause):
+    (tmp_path / "s.txt").write_text(text)
+    with pytest.raises(ValueError, match=cause):
+        io.read_structure(f"{kind}:{tmp_path}/s.txt", 4, list("abcd"))
+
+
+def test_the_column_of_groups_can_be_named(tmp_path):
+    (tmp_path / "s.csv").write_text("gene,p1,p2\na,x,u\nb,x,v\nc,y,v\n")
+    assert io.read_structure(f"groups:{tmp_path}/s.csv:p2", 3, list("abc")).names == ["u", "v"]
 
 
 def test_labels_of_the_wrong_count_are_not_shifted(tmp_path):

@@ -122,6 +122,7 @@ def test_a_workbook(tmp_path):
         ("(1.5)|2.5-|\N{FULLWIDTH DIGIT THREE}", [-1.5, -2.5, 3]),
         ("12%|7.5 %|#DIV/0!", [0.12, 0.075, np.nan]),
         ("TRUE|false|.", [1, 0, np.nan]),
+        ("1|#WERT!|.a", [1, np.nan, np.nan]),
         ("(1+2j)|3-4i|5", [1 + 2j, 3 - 4j, 5]),
     ],
 )
@@ -131,7 +132,7 @@ def test_numbers_as_people_write_them(read, cells, values):
 
 
 def test_a_decimal_comma_far_into_a_file_decides_the_points_above_it(read):
-    table = read("a;b\n" + "1.234;2\n" * 300 + "1.000;2,5\n")
+    table = read("a\tb\n" + "1.234\t2\n" * 300 + "1.000\t2,5\n")
     assert (table.values[0].tolist(), table.values[-1].tolist()) == ([1234, 2], [1000, 2.5])
     with pytest.raises(ValueError, match="could mark decimals or thousands"):
         read("a;b\n1.234;2\n987;3\n")
@@ -139,7 +140,12 @@ def test_a_decimal_comma_far_into_a_file_decides_the_points_above_it(read):
 
 @pytest.mark.parametrize(
     ("text", "values"),
-    [("y\n1,5\n2,25\n", [1.5, 2.25]), ("1,5\n2\n3,5\n", [1.5, 2, 3.5]), ("y\n1 234\n56\n", [1234, 56])],
+    [
+        ("y\n1,5\n2,25\n", [1.5, 2.25]),
+        ("1,5\n2\n3,5\n", [1.5, 2, 3.5]),
+        ("10,38\n8,02\n", [10.38, 8.02]),
+        ("y\n1 234\n56\n", [1234, 56]),
+    ],
 )
 def test_one_column_is_not_torn_in_two(read, text, values):
     assert read(text).values.tolist() == [[value] for value in values]
@@ -151,6 +157,10 @@ def test_one_column_is_not_torn_in_two(read, text, values):
     [
         CLEAN.replace("c\n", "c\nkg,mg/L,%\n"),
         "Body,,Blood\n" + CLEAN,
+        CLEAN.replace("c\n", "c\n-,-,-\n"),
+        CLEAN.replace("7,8", "#9.61,1,2\n7,8"),
+        CLEAN + "End time:,12:00,\n",
+        CLEAN + "\nDilution factor,10,\n",
         "sep=,\n" + CLEAN,
         "Exported:,2024-01-05\nPoints:,3\n\n" + CLEAN,
         "# made by a script, in March, 2024\n# " + CLEAN,
@@ -164,6 +174,30 @@ def test_one_column_is_not_torn_in_two(read, text, values):
 def test_what_stands_around_a_table(read, text):
     table = read(text)
     assert (table.values.tolist(), table.column_names, table.text) == (VALUES, ["größe", "b", "c"], {})
+
+
+@pytest.mark.parametrize("foot", ["Mean,2,3\nSD,1,1\n", "All,10,14\n", "\n,2.5,3.5\n", "Subtotal,3,5\n"])
+def test_summaries_below_named_rows(read, foot):
+    assert read("who,a,b\nw,1,2\nx,2,3\ny,3,4\nz,4,5\n" + foot).row_names == list("wxyz")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["id,a,b\nx,1,2\ny,3,4\n\nTable 2,,\nid,2020,2021\nx,5,6\n", "a,b,,c\n1,2,,7\n3,4,,\n5,6,,\n7,9,,\n"],
+)
+def test_two_tables_are_not_joined(read, text):
+    with pytest.raises(ValueError, match="second table"):
+        read(text)
+
+
+@pytest.mark.parametrize("above", ["Scans,32\nResolution,4\n\n", "# Created by\n# rows: 3\n"])
+def test_settings_are_no_header(read, above):
+    table = read(above + "1.5,2\n4,5.25\n7,8\n".replace(",", "," if "," in above else " "))
+    assert (table.column_names, len(table.values)) == (None, 3)
+
+
+def test_spaces_inside_aligned_headings(read):
+    assert read("weight (kg)   height (cm)\n  61.5   170\n  80   182\n").column_names == ["weight (kg)", "height (cm)"]
 
 
 def test_a_total_with_no_label_and_a_level_named_average(read):

@@ -48,6 +48,8 @@ def plain_array(value: Any) -> Any:
 
 
 def _unmasked(value: Any) -> Any:
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ma.MaskedArray):
+        return [_unmasked(row) for row in value]
     if not isinstance(value, np.ma.MaskedArray):
         return value
     if not np.ma.is_masked(value):

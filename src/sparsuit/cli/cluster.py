@@ -44,19 +44,22 @@ def cluster(
     """
     run.check(data, labels, predict)
     from sparsuit import SubspaceClustering
-    from sparsuit.io.companions import with_columns_of
+    from sparsuit.io.matching import with_columns_of
 
     reader, known, new = Reader(run, **reading), None, None
     mixed = [*drop, *([labels] if labels else [])]
-    table = reader.read(data, labels=labels, as_text=mixed)
+    table = reader.read(data, labels=labels, as_text=mixed, drop=drop)
     if labels is not None:
         known, table = reader.take(table, data, labels, "labels")
     table = reader.features(table, drop)
     check_complete(data, table, allows_gaps=True)
     if predict is not None:
-        reader.rows = reader.rows or ("pixels" if table.map_shape else None)
-        new = reader.read(predict, as_text=mixed)
+        new = reader.read(predict, as_text=mixed, drop=drop)
         new = reader.report(predict, new, with_columns_of(new, table, predict))
+        if new.values.shape[1] != table.values.shape[1]:
+            raise ValueError(
+                f"{predict} has {new.values.shape[1]:,} features, but {data} has {table.values.shape[1]:,}"
+            )
     model = SubspaceClustering(clusters, reject_outliers=reject_outliers, random_state=seed, **hardware)
     model.fit(table.values)
     found, dimensions, graph = model.labels_, model.dimensions_, model.affinity_[0]

@@ -23,10 +23,12 @@ def denoise(run: Run, image: Path, noise: float | None) -> None:
 
     from sparsuit import imaging
 
-    cleaned, levels = np.empty(picture.colours.shape), []
+    cleaned, levels, is_missing = np.empty(picture.colours.shape), [], picture.is_missing
     for part in picture.parts():
-        levels.append(imaging.estimate_noise(picture.colours[part]) if noise is None else noise)
-        cleaned[part] = imaging.denoise(picture.colours[part], levels[-1], n_jobs=run.n_jobs)
+        given, is_known = picture.colours[part], ~is_missing[part]
+        whole = imaging.inpaint(given, observed=is_known, n_jobs=run.n_jobs) if not is_known.all() else given
+        levels.append(imaging.estimate_noise(whole) if noise is None else noise)
+        cleaned[part] = np.where(is_known, imaging.denoise(whole, levels[-1], n_jobs=run.n_jobs), given)
     level = float(np.median(levels))
     run.say(f"Noise: {level:.3g}" + (", estimated." if noise is None else "."), noise=level)
     _finish(run, picture, picture.with_colours(cleaned), "Denoised")
@@ -52,7 +54,7 @@ def inpaint(run: Run, image: Path, mask: Path | None) -> None:
     from sparsuit import imaging
     from sparsuit.io.masks import read_mask
 
-    is_missing = np.isnan(picture.colours)
+    is_missing = picture.is_missing
     if mask is not None:
         is_missing |= read_mask(mask, picture)[..., None]
     elif picture.opacity is not None:
@@ -99,7 +101,7 @@ def _finish(run: Run, given: Any, result: Any, title: str) -> None:
     def draw(figure: Any) -> None:
         before, after = (_middle_image(each) for each in (given, result))
         for ax, shown, name in zip(figure.subplots(1, 2), (before, after), ("Given", title), strict=True):
-            scaled = np.nan_to_num((shown - after.min()) / (np.ptp(after) or 1))
+            scaled = np.nan_to_num((shown - np.nanmin(after)) / (np.nanmax(after) - np.nanmin(after) or 1))
             ax.imshow(np.clip(scaled, 0, 1), cmap="gray", vmin=0, vmax=1)
             ax.set(title=name, xticks=[], yticks=[])
 

@@ -50,7 +50,7 @@ def select(
     from sparsuit import StructuredClassifier, StructuredRegressor, io
 
     reader = Reader(run, **reading)
-    table = reader.read(source, labels=target, as_text=[*drop, *([target] if classify else [])])
+    table = reader.read(source, labels=target, as_text=[*drop, *([target] if classify else [])], drop=drop)
     y, table = reader.take(table, source, target, "target")
     table = reader.features(table, drop, [column for column in keep if table.has(column)])
     X, names = table.values, table.feature_names()

@@ -33,7 +33,7 @@ def recover(
     import numpy as np
 
     import sparsuit
-    from sparsuit.io.companions import with_rows_of
+    from sparsuit.io.matching import with_rows_of
 
     reader = Reader(run, **reading)
     table, signals = reader.read(matrix), reader.read(measurements)
@@ -104,7 +104,7 @@ def code(
     import numpy as np
 
     import sparsuit
-    from sparsuit.io.companions import with_columns_of
+    from sparsuit.io.matching import with_columns_of
 
     reader = Reader(run, **reading)
     book, table = reader.read(dictionary), reader.read(signals)

@@ -27,7 +27,7 @@ def reading_options(transposed: str) -> Callable[[Callable[..., None]], Callable
         click.option("--header/--no-header", default=None, help="Whether a table has a header; by default found."),
         click.option(
             "--rows",
-            type=click.Choice(["pixels", "first", "last"]),
+            type=click.Choice(["pixels", "pixels-bands-first", "first", "last"]),
             help="Of a 3-D array: a row for each pixel of a cube, or for each index of its first or last axis.",
         ),
     ]
@@ -46,17 +46,29 @@ class Reader:
     transpose: bool | None
     header: bool | None
     rows: Any
+    dropped: Collection[str] = ()  # before the table was turned
 
-    def read(self, source: str, *, labels: str | None = None, as_text: Collection[str] = ()) -> "Table":
-        """With samples in rows. The shape of `labels` can decide how an array of three dimensions is read."""
+    def read(
+        self, source: str, *, labels: str | None = None, as_text: Collection[str] = (), drop: Collection[str] = ()
+    ) -> "Table":
+        """With samples in rows. The shape of `labels` can decide how an array of three dimensions is read.
+
+        A file that is turned loses the samples that `drop` names, since they are its columns.
+        """
         from sparsuit.io.companions import rows_for_labels
         from sparsuit.io.cubes import Cube
         from sparsuit.io.read import read_stored
 
         table = read_stored(source, transpose=bool(self.transpose), header=self.header, as_text=as_text)
         if isinstance(table, Cube):
-            table = table.as_table(self.rows or (rows_for_labels(table, source, labels) if labels else None))
+            self.rows = self.rows or (rows_for_labels(table, source, labels) if labels else None)  # for later files too
+            table = table.as_table(self.rows)
         is_turned = table.samples_in_columns if self.transpose is None else self.transpose
+        samples = [name for name in drop if is_turned and name in (table.column_names or ())]
+        for name in samples:
+            table = table.without(name)
+            self.run.say(f"Left out {name!r}, as asked.")
+        self.dropped = samples or self.dropped
         table = table.transposed() if is_turned else table
         size = f"{table.values.shape[0]:,} x {table.values.shape[1]:,}" + (" once transposed" if is_turned else "")
         self.run.say("; ".join([f"Read {source}: {size}", *table.notes]) + ".")
@@ -82,7 +94,7 @@ class Reader:
         """The table without the dropped columns, or a first that only numbers the rows."""
         import numpy as np
 
-        for description, column in [(table.describe(column), column) for column in drop]:
+        for description, column in [(table.describe(column), column) for column in drop if column not in self.dropped]:
             table = table.without(column) if table.has(column) else table
             self.run.say(f"Left out {description}, as asked.")
         if _starts_with_row_numbers(table) and not any(0 in table.places(column) for column in keep):

@@ -7,6 +7,8 @@ from sparsuit._runtime.types import Matrix
 
 # Enough points to tell distances from affinities, and few enough to multiply their matrix at once.
 _SAMPLE_POINTS = 300
+# The root of a squared distance that was rounded in float32 can be this share of the largest, where it should be 0.
+_ROUNDED_ZERO = 0.01
 
 
 def check_affinity(X: Matrix) -> None:
@@ -30,10 +32,9 @@ def _holds_distances(X: Matrix) -> bool:
     """
     rows = np.unique(np.linspace(0, X.shape[0] - 1, _SAMPLE_POINTS).astype(int))
     sample = dense(X[rows][:, rows]).astype(np.float64)
-    is_mostly_linked = 2 * np.count_nonzero(sample) > sample.size
-    if not is_mostly_linked or sample.diagonal().max() > 1e-6 * sample.max():  # float32 leaves that much of a zero
+    sample = np.maximum(sample, sample.T) / (sample.max() or 1)  # one triangle may be given
+    if 2 * np.count_nonzero(sample) <= sample.size or sample.diagonal().max() > _ROUNDED_ZERO:
         return False
-    sample = (sample + sample.T) / sample.max()
     np.fill_diagonal(sample, sample.sum(axis=1) / (len(rows) - 1))  # zeros there would lower every eigenvalue
     centred = sample - sample.mean(axis=0) - sample.mean(axis=1, keepdims=True) + sample.mean()
     return bool(np.vdot(centred @ centred, centred) < -1e-9)

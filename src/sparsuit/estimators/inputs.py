@@ -18,9 +18,16 @@ def for_validation(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     names = column_names(X)
     if reset:
         estimator._has_numbered_columns = names is not None and is_default(names)
-    if names is None or is_default(names) or all(isinstance(name, str) for name in names):
+    if names is None or all(isinstance(name, str) for name in names):
         return plain_array(X)
-    if getattr(estimator, "_has_numbered_columns", False) and set(names) == set(range(len(names))):
+    numbers = list(map(str, range(len(names))))
+    fitted = (
+        numbers if getattr(estimator, "_has_numbered_columns", False) else getattr(estimator, "feature_names_in_", [])
+    )
+    given = list(map(str, names))
+    if not reset and set(given) == set(fitted) and given != list(fitted):
         raise ValueError("The feature names should match those that were passed during fit, in the same order.")
+    if is_default(names):
+        return X
     has_strings = reset or hasattr(estimator, "feature_names_in_")
-    return X.set_axis([str(name) for name in names], axis=1) if has_strings else X
+    return X.set_axis(given, axis=1) if has_strings else X

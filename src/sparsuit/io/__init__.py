@@ -1,6 +1,6 @@
 """Users' files: tables, matrices, gene sets and images. Nothing is ever unpickled."""
 
-from sparsuit.io.groups import read_gmt
+from sparsuit.io.gmt import read_gmt
 from sparsuit.io.images import read_image, write_image
 from sparsuit.io.read import read_matrix, read_table
 from sparsuit.io.structures import read_structure

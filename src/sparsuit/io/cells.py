@@ -15,9 +15,10 @@ _NO_NUMBER = frozenset(
     [
         *(each.lower() for each in MISSING),
         *("none", "missing", "n.a.", "nd", "n.d.", "-nan", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "\\n"),
-        *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
     ]
 )
+# A spreadsheet's errors in any language, and the marks of Stata, SAS and Minitab.
+_NO_VALUE = re.compile(r"#[^\W\d][\w/]*[!?]|#N/?[A-Z]|\.[A-Za-z]|\*")
 _WORDS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "infinity": float("inf")}
 _CURRENCY = "$\N{EURO SIGN}\N{POUND SIGN}\N{YEN SIGN}\N{INDIAN RUPEE SIGN}"
 _SIGNED = re.compile(rf"(?:[{_CURRENCY}] ?)?([+-]?)(?:[{_CURRENCY}] ?)?(.+?)(?: ?([{_CURRENCY}%]))?(-?)", re.DOTALL)
@@ -57,7 +58,7 @@ class Number(NamedTuple):
 
 
 def lacks_number(cell: str) -> bool:
-    return cell.lower() in _NO_NUMBER
+    return cell.lower() in _NO_NUMBER or _NO_VALUE.fullmatch(cell) is not None
 
 
 def read_number(cell: str) -> Number | None:

@@ -1,19 +1,23 @@
-"""Line one file up with another: by name wherever both have names, and otherwise by position."""
+"""Labels and targets: a column of the table, or a file of their own that is matched to its rows."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from sparsuit._runtime.checks import dense
 from sparsuit._runtime.types import Array
 from sparsuit.io.cubes import Cube, Rows
 from sparsuit.io.formats import split_source, suffix_of
-from sparsuit.io.read import WITH_PARTS, read_stored
+from sparsuit.io.headings import are_whole
+from sparsuit.io.matching import only_count, order_by_name
+from sparsuit.io.read import read_stored
 from sparsuit.io.table import Table, listed
-from sparsuit.structures.names import NameIndex
+from sparsuit.io.workbook import SUFFIXES, has_sheet
+from sparsuit.structures.names import fold
+
+# A sample's ID is among the first columns of its data, and is looked for in no more.
+_ID_COLUMNS = 3
 
 
 class Column(NamedTuple):
@@ -23,62 +27,64 @@ class Column(NamedTuple):
     description: str
 
 
-def companion_source(source: str, column: str) -> str | None:
-    """The file, or the array beside the data, that `column` would name if it is not one of the data's own."""
-    if split_source(column)[0].is_file():
-        return column
-    path = split_source(source)[0]
-    return f"{path}:{column}" if suffix_of(path) in (".mat", ".npz") else None
+class _Companion(NamedTuple):
+    source: str
+    column: str | None
 
-
-def read_labels(source: str, *, header: bool | None = None) -> Table | Cube:
-    """A file of labels or targets. `FILE:NAME` picks one column of a table that has several."""
-    path, name = split_source(source)
-    if name is None or suffix_of(path) in WITH_PARTS:
-        return read_stored(source, header=header)
-    table = read_stored(path, header=header)
-    if isinstance(table, Cube):
-        raise ValueError(f"{path} is one array, so it has no part named {name!r}")
-    cells, rest = table.take(name)
-    chosen = replace(rest.select(np.zeros(0, int)), text={}, row_annotations=rest.row_annotations | rest.text)
-    return replace(chosen, text={name: cells})
+    @classmethod
+    def named(cls, data: str, given: str) -> "_Companion | None":
+        """From `FILE`, `FILE:NAME`, `FILE:NAME:COLUMN`, or the name of an array beside the data."""
+        (path, name), (outer, _, column) = split_source(given), given.rpartition(":")
+        if path.is_file():
+            is_part = suffix_of(path) in (".mat", ".npz") or (
+                name and suffix_of(path) in SUFFIXES and has_sheet(path, name)
+            )
+            return cls(given, None) if is_part else cls(str(path), name)
+        if outer and split_source(outer)[0].is_file():
+            return cls(outer, column)
+        path = split_source(data)[0]
+        return cls(f"{path}:{given}", None) if suffix_of(path) in (".mat", ".npz") else None
 
 
 def rows_for_labels(cube: Cube, source: str, column: str) -> Rows | None:
     """The way to read the cube that gives a row for each label."""
-    other = companion_source(source, column)
-    labels = None if other is None else read_labels(other)
-    if not isinstance(labels, Table):
+    if (companion := _Companion.named(source, column)) is None:
         return None
-    return cube.rows_for((labels.values.shape[0], max(labels.values.shape[1], 1)))
+    labels = read_stored(companion.source)
+    is_list = isinstance(labels, Table) and (companion.column is not None or labels.values.shape[1] == 0)
+    return cube.rows_for((labels.values.shape[0], 1) if is_list else labels.values.shape[:2])
 
 
 def take_column(table: Table, source: str, column: str) -> tuple[Column, Table]:
     """A column of the table, another array in the same file, or a file of its own; and the table without it."""
-    other = companion_source(source, column)
-    if other is None or table.has(column):
+    companion = _Companion.named(source, column)
+    if companion is None or table.has(column):
         cells, rest = table.take(column)
         return Column(cells, table.describe(column)), rest
-    labels = read_labels(other)
-    if table.map_shape is not None:
-        return Column(_as_map(labels, other, table.map_shape), other), table
+    name, n_rows = companion.source, table.values.shape[0]
+    labels, description = read_stored(name), ":".join(filter(None, companion))
+    if table.map_shape is not None and companion.column is None:
+        return Column(_as_map(labels, name, table.map_shape), description), table
     if isinstance(labels, Cube):
-        raise ValueError(f"{other} must have one column, but is {' x '.join(map(str, labels.values.shape))}")
-    n_rows = table.values.shape[0]
-    labels = _with_header_settled(labels, other, n_rows)
+        raise ValueError(f"{name} must have one column, but is {' x '.join(map(str, labels.values.shape))}")
+    labels = _with_header_settled(labels, name, n_rows)
     if labels.values.shape[0] == 1 < n_rows and labels.values.shape[1] > 1:
         labels = labels.transposed()
-    order, labels = _row_order(table, labels, other)
-    values = _only_column(labels, other)
+    values, labels = (None, labels) if companion.column is None else labels.take(companion.column)
+    order, table, labels = _row_order(table, labels, name, needs_column=values is None)
+    values = _only_column(labels, name) if values is None else values
     if order is None and len(values) != n_rows:
         hint = "; if its samples are in columns, add --transpose" if len(values) == table.values.shape[1] else ""
-        raise ValueError(f"{other} has {len(values):,} values, but {source} has {n_rows:,} rows{hint}")
-    matched = "in order" if order is None else "matched by name"
-    return Column(values if order is None else values[order], f"{other}, {matched}"), table
+        raise ValueError(f"{name} has {len(values):,} values, but {source} has {n_rows:,} rows{hint}")
+    if order is None:
+        return Column(values, f"{description}, in order"), table
+    return Column(values[order], f"{description}, matched by name"), table
 
 
 def _as_map(labels: Table | Cube, source: str, shape: tuple[int, ...]) -> Array:
     values = dense(labels.values)
+    if values.shape[:-1] == shape and values.shape[-1] in (3, 4):  # a colour for each class, from the darkest
+        return np.unique(values.reshape(-1, values.shape[-1]), axis=0, return_inverse=True)[1].ravel()
     is_list = values.size == np.prod(shape) == max(values.shape)
     # A list from MATLAB could run down the columns or along the rows.
     if values.shape != shape and not (is_list and suffix_of(split_source(source)[0]) != ".mat"):
@@ -90,90 +96,63 @@ def _with_header_settled(labels: Table, source: str, n_rows: int) -> Table:
     """The count settles what one column cannot: a first label that never recurs, or pandas' heading, 0."""
     if labels.is_array or labels.row_names:
         return labels
-    has_header, count = labels.column_names is not None, labels.values.shape[0]
-    if has_header and count == n_rows - 1 and labels.values.shape[1] == 0:
-        return _reread(source, header=False)
-    is_pandas = labels.values.shape[1] == 1 and labels.values[0, 0] == 0
-    return _reread(source, header=True) if not has_header and count == n_rows + 1 and is_pandas else labels
-
-
-def _reread(source: str, *, header: bool) -> Table:
-    table = read_labels(source, header=header)
-    assert isinstance(table, Table)
-    return table
+    has_header, (count, width) = labels.column_names is not None, labels.values.shape
+    lost_a_label = has_header and count == n_rows - 1 and width == 0
+    gained_a_zero = not has_header and count == n_rows + 1 and width == 1 and labels.values[0, 0] == 0
+    again = read_stored(source, header=not has_header) if lost_a_label or gained_a_zero else labels
+    assert isinstance(again, Table)
+    return again
 
 
 def _only_column(labels: Table, source: str) -> Array:
-    if labels.values.shape[1] + len(labels.text) != 1:
-        names = [*labels.feature_names(), *labels.text]
-        hint = f"; pick one with {source}:NAME from {listed(names)}" if not labels.is_array else ""
-        raise ValueError(f"{source} must have one column of values, but has {len(names):,}{hint}")
-    return next(iter(labels.text.values())) if labels.text else dense(labels.values).ravel()
+    values = labels.values
+    if values.shape[1] + len(labels.text) == 1:
+        return next(iter(labels.text.values())) if labels.text else dense(values).ravel()
+    if (
+        not labels.text
+        and values.shape[1]
+        and ((values != 0).sum(axis=1) == 1).all()
+        and values.sum() == values.shape[0]
+    ):
+        return np.array(labels.feature_names())[dense(values).argmax(axis=1)]  # a column of 0 and 1 for each class
+    names = [*labels.feature_names(), *labels.text]
+    hint = "" if labels.is_array else f"; pick one with {source}:NAME from {listed(names)}"
+    raise ValueError(f"{source} must have one column of values, but has {len(names):,}{hint}")
 
 
-def _row_order(table: Table, other: Table, source: str) -> tuple[Array | None, Table]:
-    """Where each of the table's rows is in the other, and the other without the column that says so.
-
-    Either may have its samples' names in a column of text, behind the row numbers that R or pandas wrote.
-    """
-    ours = [table.row_names or [], *(cells.tolist() for cells in table.text.values())]
-    has_several = other.values.shape[1] + len(other.text) > 1
-    theirs = other.row_annotations | (other.text if has_several else {})
-    for names in ours:
-        if not names or _counts(names) or len(set(names)) < len(names):
-            continue
-        for key, cells in theirs.items():
-            if set(names) <= set(cells):
-                return order_by_name(names, cells.tolist(), source, "row"), other.without(key)
-    return order_by_name(table.row_names, other.row_names, source, "row"), other
-
-
-def order_by_name(wanted: list[str] | None, names: list[str] | None, source: str | Path, noun: str) -> Array | None:
-    """The place among `names` of each that is `wanted`. None where they go by position."""
-    if not wanted or not names or (_counts(wanted) and _counts(names)):
-        return None
-    if wanted == names:
-        return np.arange(len(names))
-    index = NameIndex(names)
-    places = [index.find(name) for name in wanted]
-    if not any(places) and (_counts(wanted) or _counts(names)):
-        return None
-    if not all(places):
-        raise ValueError(f"{source} has no {noun} named {wanted[places.index([])]!r}; it has {listed(names)}")
-    if repeated := [name for name, found in zip(wanted, places, strict=True) if len(found) > 1]:
-        raise ValueError(f"{source} has more than one {noun} named {repeated[0]!r}")
-    return np.array([found[0] for found in places])
+def _row_order(
+    table: Table, other: Table, source: str | Path, *, needs_column: bool
+) -> tuple[Array | None, Table, Table]:
+    """Where each of the table's rows is in the other; and both, without any column that was only their ID."""
+    theirs = _possible_names(other, other.values.shape[1])
+    if needs_column and other.values.shape[1] + len(other.text) == 1:
+        theirs = {key: names for key, names in theirs.items() if key is None or key in other.row_annotations}
+    for own, wanted in _possible_names(table, _ID_COLUMNS).items():
+        for key, names in theirs.items():
+            is_same_heading = own is not None and key is not None and fold(own) == fold(key)
+            is_same_heading &= not str(own).startswith("column ")
+            if set(wanted) <= set(names) and (is_same_heading or not only_count(sorted(wanted, key=_by_length))):
+                places = {name: at for at, name in enumerate(names)}
+                is_feature = own is not None and bool(table.places(own))
+                table = table.without(own) if own and is_feature else table
+                return np.array([places[name] for name in wanted]), table, other.without(key) if key else other
+    return order_by_name(table.row_names, other.row_names, source, "row"), table, other
 
 
-def _counts(names: list[str]) -> bool:
-    """Whether they only number the rows or columns: 0, 1, 2, or V1, V2, V3."""
-    prefix = names[0].rstrip("01")
-    start = int(names[0][-1]) if prefix in ("", "V", "X", "column ") and len(names[0]) == len(prefix) + 1 else None
-    return start is not None and all(name == f"{prefix}{start + at}" for at, name in enumerate(names))
+def _possible_names(table: Table, n_numeric: int) -> dict[str | None, list[str]]:
+    """Each column that could name the rows, by its heading: distinct words, or distinct whole numbers."""
+    columns: dict[str | None, list[str]] = {
+        heading: cells.tolist()
+        for heading, cells in (table.row_annotations | table.text).items()
+        if cells.dtype.kind in "UO"
+    }
+    columns |= {None: table.row_names} if table.row_names else {}
+    for at, heading in enumerate([] if table.is_array else table.feature_names()[:n_numeric]):
+        numbers = dense(table.values[:, [at]]).ravel()
+        if numbers.dtype.kind != "c" and are_whole(numbers):
+            columns[heading] = [f"{number:.0f}" for number in numbers.tolist()]
+    return {heading: names for heading, names in columns.items() if len(set(names)) == len(names) > 1}
 
 
-def with_columns_of(table: Table, model: Table, source: str) -> Table:
-    """The table with the model's columns, in the model's order."""
-    if table.image_shape and model.image_shape and table.image_shape != model.image_shape:
-        raise ValueError(f"the images of {source} are {table.image_shape}, but the others are {model.image_shape}")
-    order = order_by_name(model.column_names, table.column_names, source, "column")
-    if order is None and table.values.shape[1] > model.values.shape[1]:  # it may have the labels' column too
-        places = {name: at for at, name in enumerate(table.feature_names())}
-        is_like_model = model.positions is not None and table.values.shape[1] <= model.positions.last
-        if is_like_model and set(model.feature_names()) <= places.keys():
-            order = np.array([places[name] for name in model.feature_names()])
-    if order is None:
-        return table
-    extra = [table.feature_names()[at] for at in np.setdiff1d(np.arange(table.values.shape[1]), order)]
-    return replace(table.select(order), notes=[f"left out the columns {listed(extra)}"] if extra else [])
-
-
-def with_rows_of(table: Table, model: Table, source: str) -> Table:
-    """The table's numbers in the order of the model's rows."""
-    order = order_by_name(model.row_names, table.row_names, source, "row")
-    if order is None:
-        return table
-    values = sparse.csr_array(table.values) if sparse.issparse(table.values) else table.values
-    n_extra = values.shape[0] - len(set(order.tolist()))
-    notes = [f"left out {n_extra:,} row(s) that have no match"] if n_extra else []
-    return Table(values[order], model.row_names, table.column_names, notes=notes)
+def _by_length(name: str) -> tuple[int, str]:
+    return len(name), name

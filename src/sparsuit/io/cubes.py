@@ -10,7 +10,7 @@ from sparsuit._runtime.memory import check_fits
 from sparsuit._runtime.types import Array
 from sparsuit.io.table import Table
 
-Rows = Literal["first", "last", "pixels"]
+Rows = Literal["first", "last", "pixels", "pixels-bands-first"]
 
 # Slices are separate samples if neighbors differ at least this much, as a share of how much distant ones do.
 _UNRELATED = 0.5
@@ -31,7 +31,8 @@ class Cube(NamedTuple):
             tracks = values[:2].transpose(1, 2, 0).reshape(values.shape[1], -1)
             return Table(tracks, notes=[*self.notes, "read it as points tracked over frames"])
         rows = rows or self.rows or self._evident_rows()
-        if rows == "pixels":
+        if rows in ("pixels", "pixels-bands-first"):
+            values = values if rows == "pixels" else np.moveaxis(values, 0, -1)
             note = f"read the {size} cube as pixels, row by row, of {values.shape[-1]} bands"
             pixels = values.reshape(-1, values.shape[-1])
             return Table(pixels, None, self.band_names, notes=[*self.notes, note], map_shape=values.shape[:-1])
@@ -46,6 +47,8 @@ class Cube(NamedTuple):
             return None
         if labels_shape == shape[:-1]:
             return "pixels"
+        if labels_shape == shape[1:]:
+            return "pixels-bands-first"
         counts: dict[Rows, int] = {"first": shape[0], "last": shape[-1], "pixels": math.prod(shape[:-1])}
         fitting = [rows for rows in counts if counts[rows] == count]
         return fitting[0] if len(fitting) == 1 else None

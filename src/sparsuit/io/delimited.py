@@ -16,7 +16,7 @@ from sparsuit._runtime.types import Array
 from sparsuit.io.cells import MISSING, Number, decimal_marks, lacks_number, read_number
 from sparsuit.io.frames import table_of, words_of
 from sparsuit.io.headings import may_head_names
-from sparsuit.io.irregular import Rows, is_total, sort_rows
+from sparsuit.io.irregular import Rows, may_end_in_foot, sort_rows
 from sparsuit.io.layout import Layout, find_layout
 from sparsuit.io.table import Table
 from sparsuit.io.text import Text, text_of
@@ -71,13 +71,15 @@ def _parse_regular(text: Text, layout: Layout) -> Any:
     has_no_number = np.flatnonzero(frame[numeric[0]].isna())
     for at in numeric[1:]:
         has_no_number = has_no_number[frame[at].iloc[has_no_number].isna()] if len(has_no_number) else has_no_number
-    if len(has_no_number) or is_total(str(frame[layout.used.start].iloc[-1])):
+    last = frame.iloc[-1]
+    has_foot = pd.isna(last[layout.used.start]) or 2 * last[numeric].isna().sum() >= len(numeric)
+    if len(has_no_number) or has_foot or may_end_in_foot(str(last[layout.used.start])):
         return None
     try:
         words = "".join("".join(frame[at].dropna().to_numpy(object)) for at in _unparsed(frame))
     except TypeError:  # one part of a column was parsed as numbers, and another was not
         return None
-    if "\n" in words or "\r" in words:
+    if any(mark in words for mark in ("\n", "\r", "ubtotal")):
         return None
     if not frame[layout.width - 1].isna().any():
         return frame

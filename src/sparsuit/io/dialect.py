@@ -59,8 +59,8 @@ def find_delimiter(lines: list[str]) -> str:
     if best == "\t":  # spaces split at tabs too, and would also split names such as "mouse 1"
         is_spaced = _runs_numbers_together(heads[best]) and not _has_heading_row(heads[best])
     else:
-        is_spaced = _share_of_numbers(spaced) > _share_of_numbers(heads[best])
-        is_spaced &= _share_alike(spaced) >= _share_alike(heads[best])
+        gains = [share(spaced) - share(heads[best]) for share in (_share_of_numbers, _share_alike)]
+        is_spaced = min(gains) >= 0 and max(gains) > 0
     return " " if is_spaced and _are_spaced_columns(spaced) else best
 
 
@@ -71,13 +71,17 @@ def _splits(rows: list[Record]) -> bool:
 
 
 def _are_decimals(delimiter: str, rows: list[Record]) -> bool:
-    """Whether this is one column of numbers such as 1,5. Some line then has no comma: a heading or a whole number."""
-    if delimiter != "," or all(len(row.cells) > 1 for row in rows):
+    """Whether this is one column of numbers such as 1,5. A line with no comma shows that, as 8,02 does."""
+    if delimiter != ",":
         return False
+    if len(rows[0].cells) == 2 and not any(map(is_number, rows[0].cells)):
+        return False  # two headings
     pairs = [row.cells for row in rows if len(row.cells) > 1]
+    has_zeros = any(re.fullmatch("0[0-9]+", cells[1]) for cells in pairs)
     # R writes row numbers under no heading.
     counts_rows = len(pairs) > 2 and [cells[0] for cells in pairs] == [str(at + 1) for at in range(len(pairs))]
-    return not counts_rows and all(is_number(",".join(cells)) for cells in pairs)
+    is_shown = has_zeros or (len(pairs) < len(rows) and not counts_rows)
+    return is_shown and all(is_number(",".join(cells)) for cells in pairs)
 
 
 def _plausibility(rows: list[Record]) -> float:

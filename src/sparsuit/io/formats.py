@@ -18,7 +18,7 @@ _NOT_READ = [
     (".pkl .pickle .joblib .pt .pth", "a pickle, which can run code", "save the array as .npy"),
     (".h5 .hdf5 .hdf .nc .loom .gctx", "an HDF or NetCDF file", "save the array as .npy or .h5ad"),
     (".zarr .safetensors .fits", "a Zarr, safetensors or FITS file", "save the array as .npy"),
-    (".json .jsonl .ndjson", "a JSON file", _SAVE_AS_TABLE),
+    (".json .jsonl .ndjson .yaml .yml", "a JSON or YAML file", _SAVE_AS_TABLE),
     (".xml .html .htm .graphml .xgmml .gexf .gml", "a markup file", _SAVE_AS_TABLE),
     (".pdf .doc .docx", "a document", _SAVE_AS_TABLE),
     (".sqlite .sqlite3 .db .duckdb", "a database", _SAVE_AS_TABLE),

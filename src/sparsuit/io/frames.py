@@ -36,6 +36,7 @@ def table_of(path: Path, *, frame: Any, header: list[str] | None, transpose: boo
     gaps = [repr(headings[at]) for at in sorted(empty) if given[at] or used[0] < at < used[-1]]
     notes = [f"left out the empty column{'s' * (len(gaps) > 1)} {listed(gaps)}"] if gaps else []
 
+    _check_one_table(path, frame, [at for at in empty if not given[at] and used[0] < at < used[-1]])
     names_at = _names_column(path, frame, used, header, transpose)
     if names_at is None and header and may_head_names(header[used[0]]):
         frame[used[0]] = _numbers_or_words(frame[used[0]])
@@ -49,7 +50,7 @@ def table_of(path: Path, *, frame: Any, header: list[str] | None, transpose: boo
     others = [at for at in (names_at, *texts) if at is not None]
     keys = {at: headings[at] if counts[headings[at]] == 1 else f"{headings[at]} (column {at + 1})" for at in others}
     cells = {keys[at]: words_of(frame[at]) for at in others}
-    if header and _ends_in_sums(values) and not any(each[-1] for each in cells.values()):
+    if header and _ends_in_sums(values) and not any(each[-1] in each[:-1] for each in cells.values() if each[-1]):
         values, cells = values[:-1], {key: each[:-1] for key, each in cells.items()}
         notes.append("left out the last row, which is the sum of the others")
     names = {} if names_at is None else {keys[names_at]: cells.pop(keys[names_at])}
@@ -82,6 +83,14 @@ def words_of(column: Any) -> Array:
 def _empty_columns(frame: Any) -> set[int]:
     first_is_missing = frame.columns[frame.iloc[:1].isna().to_numpy().all(axis=0)]
     return {at for at in first_is_missing if frame[at].isna().all()}
+
+
+def _check_one_table(path: Path, frame: Any, gaps: list[int]) -> None:
+    """Beyond a blank column, a table of another length is another table."""
+    if gaps:
+        ends = [side.last_valid_index() for side in (frame.iloc[:, : min(gaps)], frame.iloc[:, max(gaps) :])]
+        if abs(ends[0] - ends[1]) > 1:
+            raise ValueError(f"{path} has a second table after the blank column {max(gaps) + 1}; save each by itself")
 
 
 def _numbers_or_words(column: Any) -> Any:
@@ -132,7 +141,7 @@ def _holds_ids(heading: str, frame: Any, at: int) -> bool:
 
 
 def _ends_in_sums(values: Array) -> bool:
-    """Whether the last row is a total that has no label. Rows of 0 and 1 add up by chance."""
+    """Whether the last row is a total, whatever its label. Rows of 0 and 1 add up by chance."""
     if len(values) <= _LEAST_SUMMED_ROWS or values.shape[1] < 2:
         return False
     filled = np.flatnonzero(~np.isnan(values[-1]))

@@ -1,19 +1,28 @@
-"""Groups of features: gene sets, pairs, labels, and lists as people type them."""
+"""Groups of features: pairs, labels, tables and lists, as people type them."""
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 from sparsuit.io.cells import MISSING, is_number, same_spelling
-from sparsuit.io.formats import reading
-from sparsuit.io.lists import Features, columns_of, matrix_parts, nonzeros, split_line, without_index, without_titles
-from sparsuit.io.text import Record, ragged_row, read_text
+from sparsuit.io.lists import (
+    NO,
+    YES,
+    Features,
+    columns_of,
+    matrix_parts,
+    nonzeros,
+    without_index,
+    without_titles,
+)
+from sparsuit.io.table import listed
+from sparsuit.io.text import Record, ragged_row
 from sparsuit.structures.blocks import Groups
-from sparsuit.structures.names import fold
+from sparsuit.structures.names import NameIndex, fold
 
-_GROUP_WORDS = {"group", "set", "geneset", "pathway", "term", "module", "cluster", "category", "block", "label"}
+_GROUP_WORDS = {"group", "set", "geneset", "pathway", "term", "module", "cluster", "category", "block", "label", "gs"}
 _FEATURE_WORDS = {"gene", "feature", "variable", "symbol", "probe", "column", "member"}
 # A column holds features if it has this share as many as the column with the most.
 _FEATURE_SHARE = 0.1
@@ -21,48 +30,8 @@ _FEATURE_SHARE = 0.1
 Pairs = list[tuple[str, str]]  # a feature and its group
 
 
-def read_gmt(path: str | Path, feature_names: Sequence[str] | None = None) -> dict[str, list[str]]:
-    """Gene sets by name. Each line has a name, a description and genes, with tabs between.
-
-    Some files have no descriptions. One that is among `feature_names` is a member; without those, so are
-    descriptions that all look like the file's genes. A second, different set of one name gets a number.
-    """
-    path = Path(path)
-    with reading(path):
-        rows = [Record(number, _gmt_cells(line)) for number, line in read_text(path).lines()]
-    rows = [row for row in rows if any(row.cells) and not (row.cells[0].startswith("#") and len(row.cells) == 1)]
-    if not rows:
-        raise ValueError(f"{path} is empty")
-    if short := [row.line for row in rows if len(row.cells) < 2]:
-        raise ValueError(f"{path}, line {short[0]}: expected a name, a description and genes, with tabs between")
-    features = Features(0, feature_names)
-    has_no_descriptions = feature_names is None and _starts_with_genes([row.cells for row in rows])
-    sets: dict[str, list[str]] = {}
-    for _, (name, description, *genes) in rows:
-        is_member = has_no_descriptions or features.has(description)
-        members = list(filter(None, [description, *genes] if is_member else genes))
-        key, copy = name, 1
-        while set(sets.setdefault(key, members)) != set(members):
-            copy += 1
-            key = f"{name} ({copy})"
-    return sets
-
-
-def _gmt_cells(line: str) -> list[str]:
-    """Quotation marks count only around a whole cell, as a spreadsheet adds them."""
-    cells = [cell.strip() for cell in line.split("\t")]
-    return [split_line(cell, "\t")[0] if re.fullmatch(r'".*"', cell) else cell for cell in cells]
-
-
-def _starts_with_genes(rows: list[list[str]]) -> bool:
-    def kind(cell: str) -> str:
-        return "id" if cell.isdecimal() else "symbol" if re.fullmatch(r"[A-Z][A-Z0-9]*(orf\d+)?(-\w+)?", cell) else ""
-
-    kinds = {kind(gene) for cells in rows for gene in cells[2:]} - {""} or {"id", "symbol"}
-    return all(kind(cells[1]) in kinds and cells[1] not in MISSING and cells[1] != cells[0] for cells in rows)
-
-
-def groups_from(path: Path, rows: list[Record], features: Features) -> Groups:
+def groups_from(path: Path, rows: list[Record], features: Features, column: str | None) -> Groups:
+    """`column` is the heading of the groups' column, if the user gave it."""
     rows = without_titles(rows, features)
     pairs = _from_matrix(rows, features)
     if pairs is None:
@@ -72,17 +41,35 @@ def groups_from(path: Path, rows: list[Record], features: Features) -> Groups:
         if len(columns) == 2 and columns[0][-features.count :] == counting and not features.count_in(counting):
             return _from_labels(path, columns[1], features.count)  # after R's row numbers
         if len(columns) == 1 or (len(rows) == 1 and not features.count_in(rows[0].cells) and len(columns) > 2):
+            if 2 * features.count_in(columns[0]) > len(rows) > 2 and not columns[0][-1].isdecimal():
+                raise ValueError(f"{path} lists features, one a line; give pairs of a feature and its group")
             return _from_labels(path, columns[0] if len(columns) == 1 else rows[0].cells, features.count)
-        pairs = _from_lists(path, rows, features)
+        if column is not None:
+            rows = _with_only(path, rows, features, column)
+        are_lists_of_numbers = len(columns) > 2 and not any(map(features.count_in, columns))
+        are_lists_of_numbers &= all(cell.isdecimal() for row in rows[1:] for cell in row.cells[1:] if cell)
+        pairs = _from_lists(path, rows, features.by_number() if are_lists_of_numbers else features)
     pairs = [(feature, group) for feature, group in pairs if feature and group not in MISSING]
     by_number = all(feature.isdecimal() and not features.has(feature) for feature, _ in pairs)
     spelling = same_spelling([group for _, group in pairs], keeps_short_codes=False)
     groups: dict[Hashable, list[Any]] = {}
     for feature, group in pairs:
         groups.setdefault(spelling[group], []).append(int(feature) if by_number else feature)
+    if len(groups) > 2 and all(len(members) == 1 for members in groups.values()):
+        raise ValueError(f"{path} puts no two features in one group; give pairs of a feature and its group")
     if not groups:
         raise ValueError(f"{path} puts no feature in a group")
     return Groups(groups)
+
+
+def _with_only(path: Path, rows: list[Record], features: Features, column: str) -> list[Record]:
+    """The features' column, and the one that is headed so."""
+    if not (found := NameIndex(rows[0].cells).find(column)):
+        raise ValueError(f"{path} has no column {column!r}; it has {listed(rows[0].cells)}")
+    columns = columns_of(rows)
+    own = max((cells for at, cells in enumerate(columns) if at != found[0]), key=features.count_in)
+    pairs = [["feature", "group"], *map(list, zip(own[1:], columns[found[0]][1:], strict=True))]
+    return [Record(row.line, cells) for row, cells in zip(rows, pairs, strict=True)]
 
 
 def _from_labels(path: Path, labels: list[str], count: int) -> Groups:
@@ -103,7 +90,7 @@ def _from_matrix(rows: list[Record], features: Features) -> Pairs | None:
     if len(top) < 2 or len(side) < 2 or len(top) < max(map(len, cells)):
         return None
     on_side, on_top = features.count_in(side), features.count_in(top)
-    if not (on_side or on_top) or not {fold(cell) for row in cells for cell in row} <= {"", "0", "1", "true", "false"}:
+    if not (on_side or on_top) or not {fold(cell) for row in cells for cell in row} <= YES | NO:
         return None
     marks = nonzeros(cells) or []
     return [(side[r], top[c]) if on_side >= on_top else (top[c], side[r]) for r, c in marks]
@@ -133,8 +120,8 @@ def _from_lists(path: Path, rows: list[Record], features: Features) -> Pairs:
         return [(cell, cells[0]) for cells in columns for cell in cells[1:]]
     if len(columns) == 2:  # groups that are named after features
         return _from_pairs(path, rows, max(named, key=lambda at: (counts[at], n_distinct[at])), features)
-    if len({len(row.cells) for row in rows}) > 1 and n_in_first_row:
-        return by_row
+    if n_in_first_row:  # lists with no names, which go by their first member
+        return [(cells[0], cells[0]) for _, cells in rows] + by_row
     raise ValueError(
         f"{path} has features in several columns, so a group could be a row or a column; give pairs of a feature and "
         "its group, under the headings 'feature' and 'group'"
@@ -142,7 +129,7 @@ def _from_lists(path: Path, rows: list[Record], features: Features) -> Pairs:
 
 
 def _from_pairs(path: Path, rows: list[Record], own: int, features: Features) -> Pairs:
-    """Features are in column `own`. Their groups are in the one headed so, or else the first whose cells repeat."""
+    """Features are in column `own`."""
     columns, first = columns_of(rows), rows[0].cells
     if columns[own][-1].isdecimal() and not features.count_in(columns[own]):
         has_header = not columns[own][0].isdecimal()
@@ -150,17 +137,42 @@ def _from_pairs(path: Path, rows: list[Record], own: int, features: Features) ->
         has_header = not features.count_in(columns[own][:1]) and not any(cells[0] in cells[1:] for cells in columns)
         has_header &= bool(features.count_in(columns[own])) or any(_says(cell, _FEATURE_WORDS) for cell in first)
 
-    def merit(at: int) -> tuple[bool, bool, bool]:
-        is_headed = has_header and _says(columns[at][0], _GROUP_WORDS)
-        return is_headed, _has_repeats(columns[at]), not all(map(is_number, columns[at][1:]))
-
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     width = max(len(first), widths.most_common(1)[0][0])
     if long := [row for row in rows if len(row.cells) > width]:
         raise ragged_row(path, long[0], width)
-    other = max((at for at in range(len(columns)) if at != own), key=merit)
-    pairs = list(zip(columns[own], columns[other], strict=True))[has_header:]
-    return [(feature, group) for cell, group in pairs for feature in features.listed_in(cell)]
+    other = _group_column(path, columns, own, has_header)
+    members, labels = columns[own][has_header:], columns[other][has_header:]
+    if other < own and labels[0] and not _has_repeats(labels):  # each label stands once, as in merged cells
+        for at in range(1, len(labels)):
+            labels[at] = labels[at] or labels[at - 1]
+    parts = {part.strip() for label in labels if ";" in label for part in label.split(";")}
+    are_lists = not parts.isdisjoint(labels)  # as in "P53; repair"
+    return [
+        (feature, group.strip())
+        for cell, label in zip(members, labels, strict=True)
+        for feature in features.listed_in(cell)
+        for group in (label.split(";") if are_lists else [label])
+    ]
+
+
+def _group_column(path: Path, columns: list[list[str]], own: int, has_header: bool) -> int:
+    """The one that is headed so, or else whose cells repeat. Several may, if they make the same groups."""
+
+    def merit(at: int) -> tuple[bool, ...]:
+        cells = columns[at][has_header:]
+        is_headed = has_header and _says(columns[at][0], _GROUP_WORDS)
+        return len(set(cells)) > 1, is_headed, _has_repeats(cells), not all(map(is_number, cells))
+
+    merits = {at: merit(at) for at in range(len(columns)) if at != own}
+    best, *rivals = [at for at in merits if merits[at] == max(merits.values())]
+    for rival in rivals:
+        n_kinds = len(set(zip(columns[best], columns[rival], strict=True)))
+        if not n_kinds == len(set(columns[best])) == len(set(columns[rival])):
+            raise ValueError(
+                f"{path} could have its groups in column {best + 1} or {rival + 1}; name one with {path}:HEADING"
+            )
+    return best
 
 
 def _says(heading: str, words: set[str]) -> bool:

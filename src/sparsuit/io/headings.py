@@ -13,11 +13,11 @@ from sparsuit.structures.names import fold
 Verdict = Literal["names", "data", "doubtful"]
 
 _NAME_HEADINGS = frozenset(["", "index", "name", "sample", "row.names", "rowname", "rownames", "unnamed: 0"])
-_ID_HEADING = re.compile(r"(.*[ _.-])?(id|ID|Id)(_REF)?|.*[a-z](ID|Id)|(?i:(sample|gene|patient|subject|entrez)id)")
+_ID_HEADING = re.compile(r"(.*[ _.-])?(id|Id)|.*ID(_REF)?|.*[a-z]Id|(?i:(sample|gene|patient|subject|entrez)id)")
 # Over whole numbers that seldom repeat, these head IDs. Over others, they could head a measurement.
 _THING_HEADING = re.compile(
     r"(sample|subject|patient|participant|individual|mouse|animal|case|record|row|obs|gene|probe|entrez( ?gene)?)"
-    r"([ _.-]?(no|nr|num|number|code|name|#)\.?)?|no\.?|nr\.?|#|\.\.\.1"
+    r"([ _.-]?(no|nr|num|number|code|name|#)\.?)?|[ep]id|seqn|mrn|no\.?|nr\.?|#|\.\.\.1"
 )
 # Real names repeat now and then, as gene symbols do. Levels of a factor repeat far more.
 _DISTINCT_SHARE = 0.6
@@ -66,7 +66,8 @@ def judge_first_row(first: Array, others: Array, *, has_label: bool = False) -> 
     with np.errstate(all="ignore"):
         chance = _chance_of_pattern(first, others)
         is_apart = _is_apart(first, others)
-    if chance < _UNUSUAL and (is_apart or has_label or (counts_rows(first) and (first[0] == 0 or chance < _UNLIKELY))):
+    is_far = is_apart and (len(first) > 2 or chance < _UNLIKELY)
+    if chance < _UNUSUAL and (is_far or has_label or (counts_rows(first) and (first[0] == 0 or chance < _UNLIKELY))):
         return "names"
     if counts_rows(first) and first[0] == 0 and not are_whole(others[np.isfinite(others)]):  # as pandas heads a matrix
         return "names"
@@ -98,7 +99,7 @@ def _is_evenly_spaced(row: Array) -> bool:
 def _is_apart(row: Array, others: Array) -> bool:
     """Whether most of it lies farther outside the others' range than that range is wide."""
     known = others[np.isfinite(others)]
-    if len(others) < 2 or known.size == 0:
+    if known.size < 3:
         return False
     low, high = np.fmin.reduce(others), np.fmax.reduce(others)
     width = np.maximum(high - low, np.median(np.abs(known - np.median(known))))

@@ -4,11 +4,14 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from sparsuit.io.cells import is_number, is_word
+from sparsuit.io.cells import is_number, is_word, lacks_number
 from sparsuit.io.layout import Layout, looks_like_units
 from sparsuit.io.text import Record, Text, ragged_row, records
 
-_TOTAL = re.compile(r"((grand |sub-?)?totals?|totale|totaal|gesamt|sum|summe|mean|average|avg)( ?\(.*\))?:?", re.I)
+_TOTAL = re.compile(
+    r"(?i)((grand |sub-?)?totals?|total g[e\u00e9]n[e\u00e9]ral|totale|totaal|gesamt(ergebnis)?|sum|summe|\u5408\u8a08"
+    r"|mean|average|avg|mittelwert|moyenne|promedio)( ?\(.*\))?:?"
+)
 # These could be genes' names, so they count only below a total.
 _STATISTIC = re.compile(r"(sd|se|sem|std|st\.? ?dev|median|min|max|count|n)\.?:?", re.I)
 
@@ -19,8 +22,9 @@ class Rows(NamedTuple):
     notes: list[str]
 
 
-def is_total(label: str) -> bool:
-    return _TOTAL.fullmatch(label.strip()) is not None
+def may_end_in_foot(label: str) -> bool:
+    """For the first cell of the last row."""
+    return bool(_TOTAL.fullmatch(label.strip()) or _STATISTIC.fullmatch(label.strip())) or label.endswith(":")
 
 
 def sort_rows(text: Text, layout: Layout, *, allows_words: bool) -> Rows:
@@ -28,19 +32,22 @@ def sort_rows(text: Text, layout: Layout, *, allows_words: bool) -> Rows:
     rows = [row for row in records(text.open(), layout.delimiter) if row.line >= layout.first_line]
     rows, left_out = _without_foot([row for row in rows if any(row.cells)], layout)
     found = Rows([], [], [])
-    for row in rows:
+    for before, row in zip([None, *rows], rows, strict=False):
         _check_quotes(text.path, row, layout)
-        numbers = _in_numeric_columns(row, layout)
         is_repeat = layout.header is not None and list(filter(None, row.cells)) == list(filter(None, layout.header))
         is_comment = row.cells[0].startswith("#") and is_word(row.cells[0]) and _is_note(row, layout)
-        if is_repeat or is_comment:
+        if is_repeat or is_comment or re.fullmatch(r"(?i)sub-?total\b.*", _label(row, layout)):
             left_out.append(row)
             continue
+        if found.data and before and row.line > before.line + 1 and _starts_a_table(row, layout):
+            raise ValueError(f"{text.path}, line {row.line}: a second table starts here; save each by itself")
         if len(row.cells) < layout.used.stop or any(row.cells[layout.width :]):
             raise ragged_row(text.path, row, layout.width)
         row = Record(row.line, (row.cells + [""] * layout.width)[: layout.width])
+        numbers = _in_numeric_columns(row, layout)
         is_wordy = not any(map(is_number, numbers)) and any(map(is_word, numbers))
-        if is_wordy and (allows_words or (not found.data and layout.header is not None and _has_units(row, layout))):
+        is_first = not found.data and layout.header is not None
+        if (is_wordy and allows_words) or (is_first and _has_units(row, layout)):
             found.words.append(row)
         else:
             found.data.append(row)
@@ -55,9 +62,25 @@ def _in_numeric_columns(row: Record, layout: Layout) -> list[str]:
     return [row.cells[at] for at in layout.numeric if at < len(row.cells)]
 
 
+def _label(row: Record, layout: Layout) -> str:
+    return "".join(row.cells[layout.used.start :][:1])
+
+
 def _has_units(row: Record, layout: Layout) -> bool:
-    """A sample would have its name or its class."""
-    return looks_like_units(row.cells) or (len(layout.numeric) > 1 and not any(row.cells[at] for at in layout.words))
+    """A sample would have its numbers, and its name or its class."""
+    cells = _in_numeric_columns(row, layout)
+    n_numbers, n_words = sum(map(is_number, cells)), sum(map(is_word, cells))
+    is_nameless = not any(row.cells[at] for at in layout.words)
+    if n_numbers or not n_words:
+        return n_words > 2 * n_numbers and looks_like_units(row.cells) if n_numbers else is_nameless and "-" in cells
+    return looks_like_units(row.cells) or (len(cells) > 1 and is_nameless)
+
+
+def _starts_a_table(row: Record, layout: Layout) -> bool:
+    """For a row after a blank one: whether it is a title, or starts as the header does."""
+    label = _label(row, layout)
+    is_title = sum(map(bool, row.cells)) == 1 and len(layout.numeric) > 1 and is_word(label)
+    return is_title or (layout.header is not None and is_word(label) and label == layout.header[layout.used.start])
 
 
 def _is_note(row: Record, layout: Layout) -> bool:
@@ -67,6 +90,8 @@ def _is_note(row: Record, layout: Layout) -> bool:
         return len(layout.used) == 1 and bool(layout.numeric) and filled[0].startswith(("#", "```"))
     if len(row.cells) < layout.used.stop or len(row.cells) > layout.width:
         return filled[0].startswith("#") or not any(map(is_number, _in_numeric_columns(row, layout)))
+    if filled[0].endswith(":") or (filled[0].startswith("#") and layout.used.start in layout.numeric):
+        return filled[0].startswith("#") or not all(map(is_number, _in_numeric_columns(row, layout)))
     is_in_names = layout.used.start in layout.words and row.cells[layout.used.start] == filled[0]
     return len(filled) == 1 and (not is_in_names or re.search(r"^[#*]|:| .* ", filled[0]) is not None)
 
@@ -74,14 +99,25 @@ def _is_note(row: Record, layout: Layout) -> bool:
 def _without_foot(rows: list[Record], layout: Layout) -> tuple[list[Record], list[Record]]:
     """The rows above any totals and notes at the foot, and those."""
     end = len(rows)
-    for at in range(len(rows) - 1, 0, -1):
-        label = "".join(rows[at].cells[layout.used.start :][:1])
-        is_sum = bool(layout.numeric) and is_total(label) and not any(label in row.cells for row in rows[:at])
+    gaps = [at for at in range(1, len(rows)) if rows[at].line > rows[at - 1].line + 1]
+    for start in reversed(gaps):  # what stands apart below the table, and has no row like the table's
+        if not layout.numeric or any(_is_sample(row, layout) for row in rows[start:end]):
+            break
+        end = start
+    for at in range(end - 1, 0, -1):
+        label = _label(rows[at], layout)
+        is_sum = bool(layout.numeric) and _TOTAL.fullmatch(label) and not any(label in row.cells for row in rows[:at])
         if is_sum or (end == at + 1 and _is_note(rows[at], layout)):
             end = at
         elif not _STATISTIC.fullmatch(label):
             break
     return rows[:end], rows[end:]
+
+
+def _is_sample(row: Record, layout: Layout) -> bool:
+    lacks_name = layout.used.start in layout.words and not _label(row, layout)
+    n_numbers = sum(is_number(cell) or (bool(cell) and lacks_number(cell)) for cell in _in_numeric_columns(row, layout))
+    return not lacks_name and 2 * n_numbers > len(layout.numeric)
 
 
 def _check_quotes(path: Path, row: Record, layout: Layout) -> None:

@@ -38,6 +38,8 @@ def find_layout(text: Text, has_header: bool | None, delimiter: str | None = Non
     if not (rows := split_head(lines, delimiter)):
         raise ValueError(f"{text.path} " + ("is empty" if len("".join(lines)) < 1 << 16 else "is not a table"))
     head = _Head(text.path, rows, delimiter)
+    if delimiter == " ":
+        head.rejoin_headings(lines)
     at = head.header_row(has_header)
     start = head.first_row_of_data() if at is None else at + 1
     if start == len(rows):
@@ -51,8 +53,8 @@ def find_layout(text: Text, has_header: bool | None, delimiter: str | None = Non
         notes.append(f"took the numbers in line {rows[at].line} for the header")
     filled = [*head.filled, *(column for column, heading in enumerate(header or ()) if heading)]
     used, decimals = range(min(filled), max(filled) + 1), head.decimals(start)
-    side = [cells[used.start] for cells in head.body]
-    has_row_numbers = all(re.fullmatch("[1-9][0-9]*", cell) for cell in side) and set(np.diff(_values(side))) <= {1}
+    side = ["".join(row.cells[used.start :][:1]) for row in rows[start:]]
+    has_row_numbers = all(re.fullmatch("0|[1-9][0-9]*", cell) for cell in side) and set(np.diff(_values(side))) <= {1}
     columns = head.width, used, head.numeric, head.words
     return Layout(delimiter, decimals, header, rows[start].line, *columns, has_row_numbers, notes)
 
@@ -77,6 +79,18 @@ class _Head:
             if cells:
                 (self.numeric if 2 * sum(map(is_number, cells)) >= len(cells) else self.words).append(at)
 
+        self.solid = next((at for at, row in enumerate(rows) if self._is_data(row.cells)), len(rows) - 1)
+        # An instrument lists its settings above the data, each with its value. One such line alone is a header.
+        settings = [at for at, (_, cells) in enumerate(rows[: self.solid]) if len(cells) == 2 and is_number(cells[1])]
+        self.settings = settings if len(settings) > 1 else []
+
+    def rejoin_headings(self, lines: list[str]) -> None:
+        """Where columns are lined up with spaces, one space is inside a heading, such as `weight (kg)`."""
+        for at, (line, cells) in enumerate(self.rows[: self.solid]):
+            wide = re.split(r"\s{2,}", lines[line - 1].strip())
+            if len(cells) > len(wide) and len(wide) in (self.width, self.width - 1) and len(wide) > 1:
+                self.rows[at] = Record(line, wide)
+
     def header_row(self, has_header: bool | None) -> int | None:
         if has_header is False:
             return None
@@ -84,8 +98,7 @@ class _Head:
             at = self.first_row_of_data()
             first, *others = (row.cells for row in self.rows[at:])
             return at if has_header or all(first[-1] != cells[-1] for cells in others) else None
-        solid = next((at for at, row in enumerate(self.rows) if self._is_data(row.cells)), len(self.rows) - 1)
-        if candidates := [at for at in range(solid) if self._could_be_header(at)]:
+        if candidates := [at for at in range(self.solid) if at not in self.settings and self._could_be_header(at)]:
             return self._best_header(candidates)
         first_row = self.first_row_of_data()
         return first_row if has_header or self._is_header_of_numbers(first_row) else None
@@ -102,7 +115,7 @@ class _Head:
             is_wordy = any(map(is_word, self.in_numeric_columns(cells))) or len(cells) != self.width
             return is_short and is_wordy and any(map(is_word, cells)) and not self._is_data(cells)
 
-        return next((at for at, row in enumerate(self.rows) if not is_title(row.cells)), 0)
+        return next((at for at, row in enumerate(self.rows) if at not in self.settings and not is_title(row.cells)), 0)
 
     def headings(self, at: int) -> list[str]:
         """One for each column."""
@@ -121,7 +134,7 @@ class _Head:
         marks = decimal_marks(filter(None, (read_number(cell) for cells in columns for cell in cells)))
         for cells in columns if self.delimiter == ";" and not marks else ():  # where points often mark thousands
             dotted = [cell for cell in cells if "." in cell and is_number(cell)]
-            if dotted and any(re.fullmatch("[0-9]{2,3}", cell) for cell in cells):
+            if dotted:
                 raise ValueError(
                     f"{self.path}: the point in {dotted[0]!r} could mark decimals or thousands; save the file without "
                     "thousands marks, or with commas between its cells"
@@ -151,7 +164,9 @@ class _Head:
     def _could_be_header(self, at: int) -> bool:
         cells = self._uncommented(self.rows[at].cells)
         cells = ["", *cells] if self._lacks_heading_of_names(cells) else cells
-        if self.rows[at].cells[0].startswith("#") and len(cells) != self.width:
+        is_comment, next_is_comment = (row.cells[0].startswith("#") for row in self.rows[at : at + 2])
+        is_prose = self.delimiter == " " and (next_is_comment or any(cell.endswith(":") for cell in cells))
+        if is_comment and (len(cells) != self.width or is_prose):
             return False
         headed = [column for column in self.filled if column < len(cells) and cells[column]]
         is_full = 2 * len(headed) > len(self.filled) or headed == self.filled[1:]

@@ -15,6 +15,8 @@ from sparsuit.io.text import Record, read_text, records
 from sparsuit.structures.names import NameIndex, fold
 
 _INDEX_HEADINGS = ("", "unnamed: 0", "index", "x", "...1", "#", "no", "no.", "row")
+#: How a table marks that its row and its column belong together, or do not.
+YES, NO = {"1", "true", "yes", "x", "\N{CHECK MARK}"}, {"", "0", "false", "no"}
 _JUDGED_LINES = 200
 # Empty cells that short rows may be filled with: enough for 10,000 sets, of which one has 2,000 genes.
 _MOST_PADDING = 20_000_000
@@ -25,6 +27,9 @@ class Features:
 
     def __init__(self, count: int, names: Sequence[str] | None) -> None:
         self.count, self._index, self._known = count, NameIndex(names or ()), dict[str, bool]()
+
+    def by_number(self) -> "Features":
+        return Features(self.count, [str(at) for at in range(self.count)])
 
     def has(self, cell: str) -> bool:
         if cell not in self._known:
@@ -51,10 +56,18 @@ def read_rows(path: Path, name: str | None, features: Features) -> list[Record]:
         rows = list(records(workbook.read_sheet(path, name)[0].open(), ","))
     else:
         lines = {number: line for number, line in read_text(path).lines() if not line.startswith(("#", "```"))}
-        if all(re.match(r"[^\t;|,:]+: ", line) for line in lines.values()) and len(lines) != features.count:
-            lines = {number: line.replace(": ", "\t", 1) for number, line in lines.items()}  # P53: TP53, MDM2
-        delimiter = _find_delimiter(list(lines.values()), features)
+        is_typed = all(re.match(r"[^\t;|,:]+: ", line) for line in lines.values()) and len(lines) != features.count
+        lines = {number: line.replace(": ", "\t", is_typed) for number, line in lines.items()}  # P53: TP53, MDM2
+        delimiter = "\t" if is_typed else _find_delimiter(list(lines.values()), features)
         rows = [Record(number, split_line(line, delimiter)) for number, line in lines.items()]
+        others = [cell for row in rows for cell in row.cells[1:]]
+        if (
+            delimiter == " "
+            and all(map(is_word, others))
+            and not features.count_in(others)
+            and features.count_in([rows[-1].cells[0]])
+        ):
+            rows = [Record(line, [cells[0], " ".join(cells[1:])]) for line, cells in rows]  # TP53 cell cycle
     rows = [row for row in rows if any(row.cells)]
     if not rows:
         raise ValueError(f"{path} is empty")
@@ -137,11 +150,11 @@ def columns_of(rows: list[Record]) -> list[list[str]]:
 
 
 def nonzeros(cells: list[list[str]]) -> list[tuple[int, int]] | None:
-    """The row and the column of each number that is not zero. None if any cell is a word."""
+    """The row and the column of each number that is not zero. None if any cell is another word."""
     distinct = {cell for row in cells for cell in row}
-    if any(map(is_word, distinct)):
+    if any(is_word(cell) and fold(cell) not in YES | NO for cell in distinct):
         return None
-    marked = {cell for cell in distinct if (number := read_number(cell)) and number.value() != 0}
+    marked = {cell for cell in distinct if fold(cell) in YES or ((number := read_number(cell)) and number.value() != 0)}
     return [(r, c) for r, row in enumerate(cells) for c, cell in enumerate(row) if cell in marked]
 
 

@@ -1,6 +1,7 @@
 """MATLAB's files. The arrays inside cells and structs are named as MATLAB would: `X{2}`, `data.fea`."""
 
 import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,12 @@ from sparsuit.io.table import Table
 
 Found = Iterator[tuple[str, Variable]]
 _NUMERIC_CLASSES = ("double", "single", "int", "uint", "logical", "sparse")
+
+
+def is_saved_as_text(path: Path) -> bool:
+    """As `save -ascii` writes it."""
+    with path.open("rb") as file:
+        return re.fullmatch(rb"[-+.0-9eE\s]+", file.read(32)) is not None
 
 
 def read_mat(path: Path, name: str | None) -> Table | Cube:

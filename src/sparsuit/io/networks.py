@@ -12,7 +12,9 @@ from sparsuit.structures.graphs import Graph
 from sparsuit.structures.names import NameIndex, fold
 from sparsuit.structures.trees import Tree
 
-_NODE_HEADING = re.compile(r"from|to|source|target|(node|gene|protein|feature|var|v|interactor)[ _.]?[12ab]")
+_NODE_HEADING = re.compile(
+    r"from|to|[ijuv]|row|col|source|target|(node|gene|protein|feature|var|v|interactor)[ _.]?[12ab]"
+)
 _WEIGHT_HEADING = re.compile(r"(.*[ _.])?(weight|value|score|freq|count|linked|edge)")
 # A column holds nodes if it has this share as many features as the column with the most.
 _NODE_SHARE = 0.1
@@ -43,6 +45,9 @@ def _graph(path: Path, edges: Edges, features: Features) -> Graph:
     edges = [edge for edge in edges if all(node not in MISSING or features.has(node) for node in edge)]
     if not edges:
         raise ValueError(f"{path} has no edge")
+    n_named = [features.has(a) + features.has(b) for a, b in edges]
+    if max(n_named) == 1:
+        raise ValueError(f"{path} links no two features; give pairs of features, or a square table of 0 and 1")
     by_number = all(node.isdecimal() and not features.has(node) for edge in edges for node in edge)
     return Graph([(int(a), int(b)) for a, b in edges] if by_number else edges)
 
@@ -95,6 +100,21 @@ def _from_lists(path: Path, rows: list[Record], features: Features) -> Edges:
     if odd and not any(counts):
         raise ragged_row(path, odd[0], len(body[0].cells))
 
+    cells_in_all = [cell for _, cells in rows for cell in cells]
+    n_numbers = sum(is_number(cell) and not features.has(cell) for cell in cells_in_all)
+    if not any(counts) and len(rows) == 2 and len(columns) > 3 and n_numbers == len(cells_in_all):
+        return list(zip(first, rows[1].cells, strict=True))  # the sources, and below them the targets
+    is_headed_by_features = any(features.count_in(cells) > 2 for _, cells in rows[:3])
+    if (
+        len(columns) > 3
+        and 2 * n_numbers > len(cells_in_all)
+        and (is_headed_by_features or not (any(counts) or has_header))
+    ):
+        raise ValueError(
+            f"{path} is neither a list of edges nor an adjacency table, with names along its top and its side and "
+            "only numbers inside"
+        )
+
     named = [at for at, count in enumerate(counts) if count > _NODE_SHARE * max(counts)]
     headed = [at for at in named or range(len(headings)) if _NODE_HEADING.fullmatch("".join(headings[at : at + 1]))]
     by_count = sorted(range(len(columns)), key=lambda at: (at not in named, at > 1, -counts[at]))
@@ -118,9 +138,10 @@ def _is_zero(cells: list[str], at: int) -> bool:
 def tree_from(path: Path, rows: list[Record], features: Features, names: list[str] | None) -> Tree:
     """Each node's parent, in order or beside the node. A root's is -1, or is missing."""
     rows = without_index(rows, features) if len(rows[0].cells) > 2 or rows[0].cells[0] == "" else rows
-    rows = rows[len(rows) == features.count + 1 :]  # one more is a header
-    columns, index = columns_of(rows), NameIndex(names or ())
-    columns = [rows[0].cells] if len(rows) == 1 else columns
+    headings = list(map(fold, rows[0].cells))
+    rows = rows[len(rows) == features.count + 1 or "parent" in headings :]  # one more is a header
+    columns, index = columns_of(rows)[:: -1 if headings[0] == "parent" else 1], NameIndex(names or ())
+    columns = [rows[0].cells] if len(rows) == 1 and "parent" not in headings else columns
     by_name = any(features.has(cell) for cell in columns[-1])
 
     def place(cell: str, line: int) -> int:

@@ -27,6 +27,8 @@ class Picture:
     profile : bytes, optional
         The ICC colour profile.
     dpi : (float, float), optional
+    no_data : float, optional
+        The value that stands for a missing pixel.
     details : dict
         What only the file's own format can hold, under that format's name.
     """
@@ -37,6 +39,7 @@ class Picture:
     is_cmyk: bool = False
     profile: bytes | None = None
     dpi: tuple[float, float] | None = None
+    no_data: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -51,6 +54,11 @@ class Picture:
         """Always with a last axis for them, and without opacity."""
         pixels = self.pixels if self.axes.endswith("S") else self.pixels[..., None]
         return pixels[..., :-1] if self.has_opacity else pixels
+
+    @property
+    def is_missing(self) -> Array:
+        """For each of `colours`."""
+        return np.isnan(self.colours) | (self.colours == self.no_data if self.no_data is not None else False)
 
     @property
     def opacity(self) -> Array | None:

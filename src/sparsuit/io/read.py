@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from sparsuit._runtime.checks import check_choice
 from sparsuit._runtime.types import Matrix
@@ -13,7 +14,7 @@ from sparsuit.io.cubes import Cube, Rows, read_envi
 from sparsuit.io.folders import read_folder
 from sparsuit.io.formats import reading, split_source, suffix_of
 from sparsuit.io.images import IMAGE_SUFFIXES, read_picture
-from sparsuit.io.matlab import read_mat
+from sparsuit.io.matlab import is_saved_as_text, read_mat
 from sparsuit.io.table import Table
 from sparsuit.io.text import read_text
 
@@ -41,13 +42,13 @@ def read_table(
         Turn the table, with its names and annotations. Otherwise it is as the file has it.
     header : bool, optional
         Whether a text table or a worksheet has a header. By default that is found, or refused as doubtful.
-    rows : "first", "last" or "pixels", optional
+    rows : "first", "last", "pixels" or "pixels-bands-first", optional
         For an array of three or more dimensions: a row for each index of that axis, or for each pixel of a cube.
     as_text : list of str
         Columns, by name or number, that may mix numbers and words. That is otherwise an error.
     """
     if rows is not None:
-        check_choice("rows", rows, ("first", "last", "pixels"))
+        check_choice("rows", rows, get_args(Rows))
     stored = read_stored(source, transpose=transpose, header=header, as_text=as_text)
     table = stored.as_table(rows) if isinstance(stored, Cube) else stored
     return table.transposed() if transpose else table
@@ -73,7 +74,7 @@ def read_stored(
             return read_arrow(path)
         if path.is_dir():
             return read_folder(path)
-        if suffix in (".npz", ".mat"):
+        if suffix == ".npz" or (suffix == ".mat" and not is_saved_as_text(path)):
             return (read_npz if suffix == ".npz" else read_mat)(path, name)
         if suffix in (".npy", ".mtx", ".hdr"):
             return {".npy": read_npy, ".mtx": read_market, ".hdr": read_envi}[suffix](path)

@@ -3,8 +3,10 @@
 import math
 
 from sparsuit._runtime.checks import dense
+from sparsuit.io import workbook
 from sparsuit.io.formats import reading, split_source, suffix_of
-from sparsuit.io.groups import groups_from, read_gmt
+from sparsuit.io.gmt import read_gmt
+from sparsuit.io.groups import groups_from
 from sparsuit.io.lists import Features, read_rows
 from sparsuit.io.networks import graph_from, read_sif, tree_from
 from sparsuit.io.read import ARRAY_SUFFIXES, read_table
@@ -44,10 +46,15 @@ def read_structure(form: str, n_features: int, feature_names: list[str] | None =
             return Groups(read_gmt(path, feature_names))
         if ".sif" in suffixes and kind == "graph":
             return read_sif(path, features)
-        rows = read_rows(path, name, features)
+        is_sheet = name is not None and suffix_of(path) in workbook.SUFFIXES and workbook.has_sheet(path, name)
+        rows = read_rows(path, name if is_sheet else None, features)
+        if kind == "groups":
+            return groups_from(path, rows, features, None if is_sheet else name)
+        if name is not None and not is_sheet:
+            raise ValueError(f"{path} has no part named {name!r}")
         if kind == "tree":
             return tree_from(path, rows, features, feature_names)
-        return (groups_from if kind == "groups" else graph_from)(path, rows, features)
+        return graph_from(path, rows, features)
 
 
 def _from_array(kind: str, source: str) -> Structure:

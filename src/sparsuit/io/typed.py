@@ -18,7 +18,7 @@ from sparsuit.io.table import Positions, Table
 from sparsuit.io.text import Text
 
 _LIBSVM_LINE = re.compile(r"[-+.\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)*\s*(#.*)?")
-_TIME_OF_DAY = re.compile(r"\S+\s+\d\d?:\d\d\s*")
+_TIMES_OF_DAY = re.compile(r"\S+(\s+\d\d?:\d\d)+")
 
 
 def read_arrow(path: Path) -> Table:
@@ -83,7 +83,7 @@ def _sparse_arff(
 def is_libsvm(lines: list[str]) -> bool:
     """Whether the lines are a label and then `index:value` pairs. The format has no suffix of its own."""
     lines = [line.strip() for line in lines if not line.startswith("#")]
-    has_pairs = any(":" in line and not _TIME_OF_DAY.fullmatch(line) for line in lines)
+    has_pairs = any(":" in line and not _TIMES_OF_DAY.fullmatch(line) for line in lines)
     return has_pairs and all(map(_LIBSVM_LINE.fullmatch, lines))
 
 

@@ -12,7 +12,7 @@ from sparsuit.io.picture import Picture, rounded
 
 # GeoTIFF's scale, tie points, transform and keys; GDAL's metadata and its mark for no data.
 _GEOGRAPHIC_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113
-_ORIENTATION_TAG, _PROFILE_TAG = 274, 34675
+_ORIENTATION_TAG, _PROFILE_TAG, _NO_DATA_TAG = 274, 34675, 42113
 _UNITS_PER_INCH = {2: 1.0, 3: 2.54}  # inches; centimetres
 
 
@@ -23,6 +23,8 @@ def read_tiff(path: Path) -> Picture:
         series = [each for each in file.series if not each.keyframe.is_reduced] or file.series
         page = series[0].keyframe
         kind = tifffile.PHOTOMETRIC(page.photometric).name.lower()
+        if page.bitspersample == 1 and file.is_shaped:  # an array of truth values, which TIFF would show inverted
+            return Picture(series[0].asarray() * np.uint8(255), series[0].axes)
         if kind not in ("minisblack", "miniswhite", "rgb", "separated", "palette") or page.bitspersample == 1:
             return read_photo(path)
         if any(each.shape != series[0].shape or each.dtype != series[0].dtype for each in series):
@@ -35,6 +37,7 @@ def read_tiff(path: Path) -> Picture:
             return read_photo(path)
         tags, description = page.tags, page.description if file.is_imagej or file.is_ome else None
         orientation, profile = int(tags.valueof(_ORIENTATION_TAG, 1)), tags.valueof(_PROFILE_TAG)
+        no_data = tags.valueof(_NO_DATA_TAG)
         resolution = tuple(page.resolution)[:: -1 if is_turned(orientation) else 1]
         geography = [
             (tag.code, tag.dtype, tag.count, tag.value, True) for tag in tags.values() if tag.code in _GEOGRAPHIC_TAGS
@@ -55,6 +58,7 @@ def read_tiff(path: Path) -> Picture:
         is_cmyk=kind == "separated",
         profile=profile and bytes(profile),
         dpi=(resolution[0] * scale, resolution[1] * scale) if scale else None,
+        no_data=None if no_data is None else float(no_data),
         details={"tiff": details},
     )
 
@@ -92,6 +96,19 @@ def read_nifti(path: Path) -> Picture:
         raise ValueError(f"{path} is a NIfTI file of colours, which sparsuit does not read")
     axes = ("XYZ" + "T" * pixels.ndim)[: pixels.ndim]
     return Picture(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), axes, details={"nifti": image})
+
+
+def on_grid_of(mask: Picture, picture: Picture, path: Path) -> Picture:
+    """A NIfTI mask with its voxels in the picture's order. An identity affine says nothing of its place."""
+    from nibabel.orientations import io_orientation, ornt_transform
+
+    own, other = mask.details.get("nifti"), picture.details.get("nifti")
+    if own is None or other is None or np.array_equal(own.affine, np.eye(4)):
+        return mask
+    turned = own.as_reoriented(ornt_transform(io_orientation(own.affine), io_orientation(other.affine)))
+    if not np.allclose(turned.affine, other.affine, atol=1e-2):
+        raise ValueError(f"{path} lies elsewhere in space than the image, by their affines; resample it first")
+    return replace(mask, pixels=np.asarray(turned.dataobj))
 
 
 def write_nifti(path: Path, picture: Picture) -> None:

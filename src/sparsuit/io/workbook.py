@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sparsuit._runtime.memory import check_fits
+from sparsuit.io.formats import reading
 from sparsuit.io.table import listed
 from sparsuit.io.text import Text, text_of
 from sparsuit.structures.names import NameIndex
@@ -35,6 +36,13 @@ def read_sheet(path: Path, name: str | None) -> tuple[Text, list[str]]:
     others = [sheet.title for sheet in book.worksheets if sheet.title != title]
     notes = [f"took the sheet {title!r}, not {listed(others)}"] if others and name is None else []
     return text_of(path, ([*map(_as_written, row[:width]), *[None] * (width - len(row))] for row in rows)), notes
+
+
+def has_sheet(path: Path, name: str) -> bool:
+    import openpyxl
+
+    with reading(path), path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
+        return bool(NameIndex(openpyxl.load_workbook(file, read_only=True).sheetnames).find(name))
 
 
 def _choose(path: Path, name: str | None, sheets: list[Any]) -> tuple[str, list[tuple[Any, ...]]]:

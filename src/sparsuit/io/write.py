@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 import scipy.io
 
+from sparsuit._runtime.checks import plain_array
 from sparsuit._runtime.types import Array
 
 TABLE_SUFFIXES = (".csv", ".npy", ".npz", ".mat")
@@ -88,7 +89,7 @@ def write_table(path: str | Path, columns: Mapping[str, Any], *, matrix: Any = N
 
 def _typed(values: Any) -> Array:
     """Objects, as pandas holds text, cannot be stored without a pickle."""
-    array = np.asarray(values)
+    array = np.asarray(plain_array(values))
     array = np.array(array.tolist()) if array.dtype == object else array
     return array.astype(str) if array.dtype == object else array
 

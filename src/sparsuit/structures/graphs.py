@@ -178,6 +178,8 @@ def _read_graph(graph: Any) -> tuple[Array, int | None, list[Hashable] | None]:
         is_reordered = len(places) == len(names) and set(places) == set(map(str, names))
         matrix = graph.iloc[:, [places[str(name)] for name in names]] if is_reordered else graph
         return _read_graph(sparse.csr_array(as_numbers("adjacency", matrix)))[0], len(names), names
+    if hasattr(graph, "iloc") and graph.ndim == 2 and graph.size and isinstance(graph.iloc[0, 0], str):
+        graph = graph.iloc[:, :2]  # edges, and then their weights
     if not sparse.issparse(graph):
         is_array = hasattr(graph, "shape")
         graph = np.asarray(plain_array(graph) if is_array else list(graph))
@@ -205,7 +207,7 @@ def _node_labels(frame: Any) -> list[Hashable] | None:
         return None
     if set(map(str, rows)) == set(map(str, columns)):
         return rows
-    if len(columns) == 2:
+    if len(columns) == 2 or isinstance(frame.to_numpy()[0, 0], str):
         return None
     if is_default(rows) or is_default(columns):
         return columns if is_default(rows) else rows
