@@ -16,6 +16,11 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     """Public data that may not be redistributed; docs/accuracy.md says what it is."""

@@ -8,24 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from sparsuit import datasets
 from sparsuit.cli import main
 from sparsuit.metrics import clustering_accuracy
+from tests.commands import run
 
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(main, line.split())
-    assert result.exit_code == status, result.output
-    return result
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 
 def printed(line):

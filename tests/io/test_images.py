@@ -3,26 +3,17 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
-from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms, ImageOps
 
 from sparsuit import io
-from sparsuit.cli import main
+from tests.commands import run
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 RAMP = np.add.outer(np.arange(24), np.arange(30)) + 60
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(main, line.split())
-    assert result.exit_code == status, result.output
-    return result.stderr
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 
 def noisy(rng, shape, level, dtype):
@@ -134,7 +125,7 @@ def test_masks_as_paint_programs_save_them(hole, rest, corner):
     mask, scratched = np.tile(np.uint8(rest), (*RAMP.shape, 1)), RAMP.astype(np.uint8)
     mask[10:12, 4:20], scratched[10:12, 4:20], mask[:4, :4] = hole, 255, corner or rest
     Image.fromarray(mask).save("m.png"), Image.fromarray(scratched).save("i.png")
-    assert "4.4% of the pixels" in run("inpaint i.png --mask m.png --out o.png")
+    assert "4.4% of the pixels" in run("inpaint i.png --mask m.png --out o.png").stderr
     assert_allclose(io.read_image("o.png"), RAMP, atol=2)
 
 
@@ -146,9 +137,9 @@ def test_masks_of_truth_values_of_labels_and_in_another_orientation():
     run("inpaint v.nii --mask m.nii --out o.nii")
     assert_allclose(io.read_image("o.nii"), volume, atol=3)
     nibabel.save(nibabel.Nifti1Image(hole, np.diag([3, 2, 2, 1])), "m.nii")
-    assert "elsewhere in space" in run("inpaint v.nii --mask m.nii", 1)
+    assert "elsewhere in space" in run("inpaint v.nii --mask m.nii", 1).stderr
     tifffile.imwrite("m.tif", hole[..., 0] > 0), tifffile.imwrite("i.tif", volume[..., 0])
-    assert "6.7% of the pixels" in run("inpaint i.tif --mask m.tif")
+    assert "6.7% of the pixels" in run("inpaint i.tif --mask m.tif").stderr
 
 
 def test_pixels_with_no_data_are_kept_out_of_denoising(rng):
@@ -165,7 +156,7 @@ def test_a_mask_that_could_mean_either_part():
     mask = np.full((*RAMP.shape, 2), 255, np.uint8)
     mask[10, :, 1] = 0
     Image.fromarray(mask).save("m.png"), Image.fromarray(RAMP.astype(np.uint8)).save("i.png")
-    assert "either could be the part to fill" in run("inpaint i.png --mask m.png", 1)
+    assert "either could be the part to fill" in run("inpaint i.png --mask m.png", 1).stderr
 
 
 @pytest.mark.parametrize(("dtype", "mode"), [(np.uint8, None), (np.uint8, "RGB"), (np.uint16, None)])
@@ -180,9 +171,9 @@ def test_a_transparent_colour_marks_the_hole(dtype, mode):
 
 def test_what_a_format_cannot_hold_is_refused(tmp_path):
     tifffile.imwrite("i.tif", RAMP.astype(np.float32))
-    assert "cannot hold float32" in run("denoise i.tif --out o.png", 1)
+    assert "cannot hold float32" in run("denoise i.tif --out o.png", 1).stderr
     (tmp_path / "deep.ppm").write_bytes(b"P6\n# a remark\n1 1\n65535\n" + bytes(6))
-    assert "more than 8 bits" in run("denoise deep.ppm", 1)
+    assert "more than 8 bits" in run("denoise deep.ppm", 1).stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["deep.ppm", "i.tif"]
 
 

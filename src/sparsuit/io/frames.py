@@ -88,7 +88,7 @@ def _empty_columns(frame: Any) -> set[int]:
 def _check_one_table(path: Path, frame: Any, gaps: list[int]) -> None:
     """Beyond a blank column, a table of another length is another table."""
     if gaps:
-        ends = [side.last_valid_index() for side in (frame.iloc[:, : min(gaps)], frame.iloc[:, max(gaps) :])]
+        ends = [side.last_valid_index() or 0 for side in (frame.iloc[:, : min(gaps)], frame.iloc[:, max(gaps) :])]
         if abs(ends[0] - ends[1]) > 1:
             raise ValueError(f"{path} has a second table after the blank column {max(gaps) + 1}; save each by itself")
 

@@ -12,6 +12,7 @@ from sparsuit.io.lists import (
     YES,
     Features,
     columns_of,
+    columns_of_features,
     matrix_parts,
     nonzeros,
     without_index,
@@ -24,8 +25,6 @@ from sparsuit.structures.names import NameIndex, fold
 
 _GROUP_WORDS = {"group", "set", "geneset", "pathway", "term", "module", "cluster", "category", "block", "label", "gs"}
 _FEATURE_WORDS = {"gene", "feature", "variable", "symbol", "probe", "column", "member"}
-# A column holds features if it has this share as many as the column with the most.
-_FEATURE_SHARE = 0.1
 
 Pairs = list[tuple[str, str]]  # a feature and its group
 
@@ -102,7 +101,7 @@ def _from_lists(path: Path, rows: list[Record], features: Features) -> Pairs:
     counts, n_in_first_row = list(map(features.count_in, columns)), features.count_in(first)
     if len(rows) == 2 and n_in_first_row == sum(counts) > 1 and counts[0]:  # the features, with their labels below
         return list(zip(first, rows[1].cells, strict=False))
-    named = [at for at, count in enumerate(counts) if count > _FEATURE_SHARE * max(counts)] or [0]
+    named = columns_of_features(counts) or [0]
     n_distinct = [len(set(cells) - {""}) for cells in columns]
     if not n_in_first_row and any(_says(cell, _GROUP_WORDS) for cell in first):
         headed = [at for at in named if at < len(first) and _says(first[at], _FEATURE_WORDS)]
@@ -165,7 +164,8 @@ def _group_column(path: Path, columns: list[list[str]], own: int, has_header: bo
         return len(set(cells)) > 1, is_headed, _has_repeats(cells), not all(map(is_number, cells))
 
     merits = {at: merit(at) for at in range(len(columns)) if at != own}
-    best, *rivals = [at for at in merits if merits[at] == max(merits.values())]
+    highest = max(merits.values())
+    best, *rivals = [at for at in merits if merits[at] == highest]
     for rival in rivals:
         n_kinds = len(set(zip(columns[best], columns[rival], strict=True)))
         if not n_kinds == len(set(columns[best])) == len(set(columns[rival])):

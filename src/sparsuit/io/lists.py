@@ -18,6 +18,7 @@ _INDEX_HEADINGS = ("", "unnamed: 0", "index", "x", "...1", "#", "no", "no.", "ro
 #: How a table marks that its row and its column belong together, or do not.
 YES, NO = {"1", "true", "yes", "x", "\N{CHECK MARK}"}, {"", "0", "false", "no"}
 _JUDGED_LINES = 200
+_FEATURE_SHARE = 0.1
 # Empty cells that short rows may be filled with: enough for 10,000 sets, of which one has 2,000 genes.
 _MOST_PADDING = 20_000_000
 
@@ -147,6 +148,12 @@ def columns_of(rows: list[Record]) -> list[list[str]]:
     if len(rows) * len(longest.cells) > _MOST_PADDING + 2 * sum(len(row.cells) for row in rows):
         raise ValueError(f"line {longest.line} has {len(longest.cells):,} cells, far more than the other lines")
     return list(map(list, zip_longest(*(row.cells for row in rows), fillvalue="")))
+
+
+def columns_of_features(counts: list[int]) -> list[int]:
+    """Given how many features each column names: those that hold them, and do not name a few by chance."""
+    least = _FEATURE_SHARE * max(counts)
+    return [at for at, count in enumerate(counts) if count > least]
 
 
 def nonzeros(cells: list[list[str]]) -> list[tuple[int, int]] | None:

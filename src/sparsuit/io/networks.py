@@ -6,7 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from sparsuit.io.cells import MISSING, is_number, read_number
-from sparsuit.io.lists import Features, columns_of, matrix_parts, nonzeros, without_index, without_titles
+from sparsuit.io.lists import (
+    Features,
+    columns_of,
+    columns_of_features,
+    matrix_parts,
+    nonzeros,
+    without_index,
+    without_titles,
+)
 from sparsuit.io.text import Record, ragged_row, read_text
 from sparsuit.structures.graphs import Graph
 from sparsuit.structures.names import NameIndex, fold
@@ -16,8 +24,6 @@ _NODE_HEADING = re.compile(
     r"from|to|[ijuv]|row|col|source|target|(node|gene|protein|feature|var|v|interactor)[ _.]?[12ab]"
 )
 _WEIGHT_HEADING = re.compile(r"(.*[ _.])?(weight|value|score|freq|count|linked|edge)")
-# A column holds nodes if it has this share as many features as the column with the most.
-_NODE_SHARE = 0.1
 
 Edges = list[tuple[str, str]]
 
@@ -115,9 +121,10 @@ def _from_lists(path: Path, rows: list[Record], features: Features) -> Edges:
             "only numbers inside"
         )
 
-    named = [at for at, count in enumerate(counts) if count > _NODE_SHARE * max(counts)]
+    named = columns_of_features(counts)
     headed = [at for at in named or range(len(headings)) if _NODE_HEADING.fullmatch("".join(headings[at : at + 1]))]
-    by_count = sorted(range(len(columns)), key=lambda at: (at not in named, at > 1, -counts[at]))
+    is_named = set(named).__contains__
+    by_count = sorted(range(len(columns)), key=lambda at: (not is_named(at), at > 1, -counts[at]))
     source, target = sorted((headed if len(headed) == 2 else by_count)[:2])
     beyond = [cell for _, cells in body for cell in cells[target + 1 :] if cell]
     has_lists = 2 * features.count_in(beyond) > len(beyond) and len(headings) < len(columns)
