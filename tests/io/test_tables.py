@@ -251,6 +251,12 @@ def test_ids_are_never_features(read, heading):
     assert read("gene,b\n0,1\n1,2\n0,3\n1,4\n").column_names == ["gene", "b"]
 
 
+def test_data_that_only_looks_like_names_or_settings(read):
+    assert read("BID,LIPID,y\n120,45,1\n98,61,0\n77,52,1\n").column_names == ["BID", "LIPID", "y"]
+    assert len(read("no,1.5,2\nyes,0.5,3\nno,2.5,1\nyes,1.0,4\n").values) == 4
+    assert len(read("NA,1.5\nNA,0.5\n1,2.5\n3,1.0\n2,0.1\n").values) == 5
+
+
 def test_a_turned_table_keeps_repeated_names_and_rows_of_words(read):
     table = read("gene,s1,s2\nstatus,ill,well\nMYC,1,2\nMYC,3,4\nMYC,5,6\n", transpose=True)
     assert (table.column_names, table.take("status")[0].tolist()) == (["MYC"] * 3, ["ill", "well"])

@@ -13,7 +13,10 @@ from sparsuit.structures.names import fold
 Verdict = Literal["names", "data", "doubtful"]
 
 _NAME_HEADINGS = frozenset(["", "index", "name", "sample", "row.names", "rowname", "rownames", "unnamed: 0"])
-_ID_HEADING = re.compile(r"(.*[ _.-])?(id|Id)|.*ID(_REF)?|.*[a-z]Id|(?i:(sample|gene|patient|subject|entrez)id)")
+# Not any word that ends so, since BID is a gene and LIPID a measurement.
+_ID_HEADING = re.compile(
+    r"(.*[ _.-])?(?i:id)(_REF)?|.*[a-z](ID|Id)|[IFU]ID|(?i:(sample|gene|patient|u?subj(ect)?|entrez)id)"
+)
 # Over whole numbers that seldom repeat, these head IDs. Over others, they could head a measurement.
 _THING_HEADING = re.compile(
     r"(sample|subject|patient|participant|individual|mouse|animal|case|record|row|obs|gene|probe|entrez( ?gene)?)"
@@ -29,8 +32,12 @@ def heads_ids(heading: str) -> bool:
     return _ID_HEADING.fullmatch(heading) is not None
 
 
+def heads_names(heading: str) -> bool:
+    return fold(heading) in _NAME_HEADINGS or heads_ids(heading)
+
+
 def may_head_names(heading: str) -> bool:
-    return fold(heading) in _NAME_HEADINGS or heads_ids(heading) or bool(_THING_HEADING.fullmatch(fold(heading)))
+    return heads_names(heading) or bool(_THING_HEADING.fullmatch(fold(heading)))
 
 
 def seldom_repeat(cells: Sequence[object] | Array) -> bool:

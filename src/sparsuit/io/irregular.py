@@ -71,8 +71,10 @@ def _has_units(row: Record, layout: Layout) -> bool:
     cells = _in_numeric_columns(row, layout)
     n_numbers, n_words = sum(map(is_number, cells)), sum(map(is_word, cells))
     is_nameless = not any(row.cells[at] for at in layout.words)
-    if n_numbers or not n_words:
-        return n_words > 2 * n_numbers and looks_like_units(row.cells) if n_numbers else is_nameless and "-" in cells
+    if n_numbers:  # 1 is the unit of a ratio
+        return n_words > 2 * n_numbers and looks_like_units(row.cells)
+    if not n_words:  # a dash for each column that has no unit
+        return is_nameless and "-" in cells
     return looks_like_units(row.cells) or (len(cells) > 1 and is_nameless)
 
 
@@ -86,14 +88,20 @@ def _starts_a_table(row: Record, layout: Layout) -> bool:
 def _is_note(row: Record, layout: Layout) -> bool:
     """Whether it is a remark, and not a sample whose values are missing."""
     filled = [cell for cell in row.cells if cell]
-    if not layout.numeric or not is_word(filled[0]) or len(layout.used) == 1:
-        return len(layout.used) == 1 and bool(layout.numeric) and filled[0].startswith(("#", "```"))
-    if len(row.cells) < layout.used.stop or len(row.cells) > layout.width:
-        return filled[0].startswith("#") or not any(map(is_number, _in_numeric_columns(row, layout)))
-    if filled[0].endswith(":") or (filled[0].startswith("#") and layout.used.start in layout.numeric):
-        return filled[0].startswith("#") or not all(map(is_number, _in_numeric_columns(row, layout)))
-    is_in_names = layout.used.start in layout.words and row.cells[layout.used.start] == filled[0]
-    return len(filled) == 1 and (not is_in_names or re.search(r"^[#*]|:| .* ", filled[0]) is not None)
+    numbers, is_comment = _in_numeric_columns(row, layout), filled[0].startswith(("#", "```"))
+    if not layout.numeric or not is_word(filled[0]):
+        return False
+    if len(layout.used) == 1:  # any other word in one column of numbers is a mistake
+        return is_comment
+    if not layout.used.stop <= len(row.cells) <= layout.width:
+        return is_comment or not any(map(is_number, numbers))
+    is_in_names = layout.used.start in layout.words and _label(row, layout) == filled[0]
+    if is_comment and not is_in_names:
+        return True
+    if filled[0].endswith(":"):
+        return not all(map(is_number, numbers))
+    is_sentence = is_comment or re.search(r"^\*|:| .* ", filled[0]) is not None
+    return len(filled) == 1 and (is_sentence or not is_in_names)
 
 
 def _without_foot(rows: list[Record], layout: Layout) -> tuple[list[Record], list[Record]]:

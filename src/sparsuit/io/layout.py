@@ -9,7 +9,7 @@ import numpy as np
 from sparsuit._runtime.types import Array
 from sparsuit.io.cells import decimal_marks, is_number, is_word, lacks_number, read_number
 from sparsuit.io.dialect import SAMPLED_COLUMNS, find_delimiter, head_lines, split_head, typical_rows
-from sparsuit.io.headings import are_whole, judge_first_row, may_head_names, seldom_repeat
+from sparsuit.io.headings import are_whole, heads_names, judge_first_row, may_head_names, seldom_repeat
 from sparsuit.io.text import Record, Text
 
 # In brackets, with a mark that names lack, a rule of dashes, or a common unit.
@@ -81,7 +81,7 @@ class _Head:
 
         self.solid = next((at for at, row in enumerate(rows) if self._is_data(row.cells)), len(rows) - 1)
         # An instrument lists its settings above the data, each with its value. One such line alone is a header.
-        settings = [at for at, (_, cells) in enumerate(rows[: self.solid]) if len(cells) == 2 and is_number(cells[1])]
+        settings = [at for at, (_, cells) in enumerate(rows[: self.solid]) if _is_setting(cells)]
         self.settings = settings if len(settings) > 1 else []
 
     def rejoin_headings(self, lines: list[str]) -> None:
@@ -198,10 +198,11 @@ class _Head:
             return False
         corner, side = cells[self.filled[0]], [row[self.filled[0]] for row in below]
         are_names = all(side) and seldom_repeat(side) and (self.filled[0] in self.words or are_whole(_values(side)))
-        if len(self.filled) > 1 and may_head_names(corner) and (corner or are_names):
+        if len(self.filled) > 1 and heads_names(corner) and corner not in side and (corner or are_names):
             return True
         columns = [column for column in self.numeric if is_number(cells[column])]
         words = [cell for cell in self.in_numeric_columns(cells) if is_word(cell)]
+        words += [corner] if corner and may_head_names(corner) and corner not in side else []  # "gene", or a mouse
         levels = [(cells[column], [row[column] for row in below]) for column in self.words]
         has_label = bool(words) or any(cell not in others and not seldom_repeat(others) for cell, others in levels)
         others = np.array([_values([row[column] for column in columns]) for row in below])
@@ -213,6 +214,10 @@ class _Head:
                 "say which with --header or --no-header"
             )
         return verdict == "names"
+
+
+def _is_setting(cells: list[str]) -> bool:
+    return len(cells) == 2 and is_word(cells[0]) and is_number(cells[1])
 
 
 def _values(cells: list[str]) -> Array:

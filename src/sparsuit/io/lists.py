@@ -56,19 +56,7 @@ def read_rows(path: Path, name: str | None, features: Features) -> list[Record]:
     if suffix_of(path) in workbook.SUFFIXES:
         rows = list(records(workbook.read_sheet(path, name)[0].open(), ","))
     else:
-        lines = {number: line for number, line in read_text(path).lines() if not line.startswith(("#", "```"))}
-        is_typed = all(re.match(r"[^\t;|,:]+: ", line) for line in lines.values()) and len(lines) != features.count
-        lines = {number: line.replace(": ", "\t", is_typed) for number, line in lines.items()}  # P53: TP53, MDM2
-        delimiter = "\t" if is_typed else _find_delimiter(list(lines.values()), features)
-        rows = [Record(number, split_line(line, delimiter)) for number, line in lines.items()]
-        others = [cell for row in rows for cell in row.cells[1:]]
-        if (
-            delimiter == " "
-            and all(map(is_word, others))
-            and not features.count_in(others)
-            and features.count_in([rows[-1].cells[0]])
-        ):
-            rows = [Record(line, [cells[0], " ".join(cells[1:])]) for line, cells in rows]  # TP53 cell cycle
+        rows = _text_rows(path, features)
     rows = [row for row in rows if any(row.cells)]
     if not rows:
         raise ValueError(f"{path} is empty")
@@ -77,6 +65,20 @@ def read_rows(path: Path, name: str | None, features: Features) -> list[Record]:
         while not row.cells[-1]:
             row.cells.pop()
     return [Record(line, [_plain(cell, features) for cell in cells[margin:]]) for line, cells in rows]
+
+
+def _text_rows(path: Path, features: Features) -> list[Record]:
+    lines = {number: line for number, line in read_text(path).lines() if not line.startswith(("#", "```"))}
+    if all(re.match(r"[^\t;|,:]+: ", line) for line in lines.values()) and len(lines) != features.count:
+        return [Record(number, split_line(line.replace(": ", "\t", 1), "\t")) for number, line in lines.items()]
+    delimiter = _find_delimiter(list(lines.values()), features)
+    rows = [Record(number, split_line(line, delimiter)) for number, line in lines.items()]
+    if delimiter != " " or not features.has(rows[-1].cells[0]):
+        return rows
+    others = [cell for row in rows for cell in row.cells[1:]]
+    if all(map(is_word, others)) and not features.count_in(others):  # the words of one label: TP53 cell cycle
+        return [Record(line, [cells[0], " ".join(cells[1:])]) for line, cells in rows]
+    return rows
 
 
 def split_line(line: str, delimiter: str) -> list[str]:

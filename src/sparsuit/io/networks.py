@@ -95,37 +95,22 @@ def _from_lists(path: Path, rows: list[Record], features: Features) -> Edges:
     if len(columns) == 1:
         raise ValueError(f"{path} must have two features on each line, but it starts with {first[0]!r}")
     counts = list(map(features.count_in, columns))
-    if any(counts):
-        has_header = not features.count_in(first) and not any(cells[0] in cells[1:] for cells in columns)
-    elif columns[0][-1].isdecimal():
-        has_header = not first[0].isdecimal()
-    else:
-        has_header = _NODE_HEADING.fullmatch(fold(first[0])) is not None
+    has_header = _has_header(first, columns, features)
     headings, body = (list(map(fold, first)), rows[1:]) if has_header else ([], rows)
     odd = [row for row in body if len(row.cells) != len(body[0].cells)]
     if odd and not any(counts):
         raise ragged_row(path, odd[0], len(body[0].cells))
 
-    cells_in_all = [cell for _, cells in rows for cell in cells]
-    n_numbers = sum(is_number(cell) and not features.has(cell) for cell in cells_in_all)
-    if not any(counts) and len(rows) == 2 and len(columns) > 3 and n_numbers == len(cells_in_all):
-        return list(zip(first, rows[1].cells, strict=True))  # the sources, and below them the targets
-    is_headed_by_features = any(features.count_in(cells) > 2 for _, cells in rows[:3])
-    if (
-        len(columns) > 3
-        and 2 * n_numbers > len(cells_in_all)
-        and (is_headed_by_features or not (any(counts) or has_header))
-    ):
-        raise ValueError(
-            f"{path} is neither a list of edges nor an adjacency table, with names along its top and its side and "
-            "only numbers inside"
-        )
+    if len(columns) > 3 and _are_mostly_numbers(rows, features):
+        if len(rows) == 2 and not (any(counts) or has_header):
+            return list(zip(first, rows[1].cells, strict=True))  # the sources, and below them the targets
+        if any(features.count_in(cells) > 2 for _, cells in rows[:3]) or not (any(counts) or has_header):
+            raise ValueError(
+                f"{path} is neither a list of edges nor an adjacency table, with names along its top and its side "
+                "and only numbers inside"
+            )
 
-    named = columns_of_features(counts)
-    headed = [at for at in named or range(len(headings)) if _NODE_HEADING.fullmatch("".join(headings[at : at + 1]))]
-    is_named = set(named).__contains__
-    by_count = sorted(range(len(columns)), key=lambda at: (not is_named(at), at > 1, -counts[at]))
-    source, target = sorted((headed if len(headed) == 2 else by_count)[:2])
+    source, target = _node_columns(counts, headings)
     beyond = [cell for _, cells in body for cell in cells[target + 1 :] if cell]
     has_lists = 2 * features.count_in(beyond) > len(beyond) and len(headings) < len(columns)
     if has_lists and (odd or not any(map(is_number, beyond))):
@@ -135,6 +120,29 @@ def _from_lists(path: Path, rows: list[Record], features: Features) -> Edges:
     # A matrix in long form lists the absent edges too.
     links = [cells for _, cells in body if len(cells) > target and not (weights and _is_zero(cells, weights[0]))]
     return [(cells[source], other) for cells in links for other in features.listed_in(cells[target])]
+
+
+def _has_header(first: list[str], columns: list[list[str]], features: Features) -> bool:
+    if any(map(features.count_in, columns)):
+        return not features.count_in(first) and not any(cells[0] in cells[1:] for cells in columns)
+    if columns[0][-1].isdecimal():
+        return not first[0].isdecimal()
+    return _NODE_HEADING.fullmatch(fold(first[0])) is not None
+
+
+def _are_mostly_numbers(rows: list[Record], features: Features) -> bool:
+    cells = [cell for row in rows for cell in row.cells]
+    return 2 * sum(is_number(cell) and not features.has(cell) for cell in cells) > len(cells)
+
+
+def _node_columns(counts: list[int], headings: list[str]) -> list[int]:
+    """The two that are headed so; or else that name features, the first two before others."""
+    named = set(columns_of_features(counts))
+    headed = [
+        at for at, heading in enumerate(headings) if _NODE_HEADING.fullmatch(heading) and (at in named or not named)
+    ]
+    by_count = sorted(range(len(counts)), key=lambda at: (at not in named, at > 1, -counts[at]))
+    return headed if len(headed) == 2 else sorted(by_count[:2])
 
 
 def _is_zero(cells: list[str], at: int) -> bool:
