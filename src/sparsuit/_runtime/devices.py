@@ -130,8 +130,10 @@ class Device:
         flat = self.xp.reshape(array, (-1,))
         if compat.is_torch_array(array) or compat.is_cupy_array(array):
             flat[places] = values
-        else:
-            to_host(flat)[to_host(places)] = fetched(values)
+        else:  # through a copy, since a view of another library's memory may be read-only
+            host = np.array(to_host(flat))
+            host[to_host(places)] = fetched(values)
+            array[...] = self.xp.reshape(self.put(host), array.shape)
 
 
 def home_of(*arrays: Any) -> Device | None:
