@@ -128,13 +128,18 @@ def start_up(is_first):
     return Job(partial(run, "from sparsuit import omp"), peers, memory=lambda _: None)
 
 
-def read(seed):
-    scratch = tempfile.TemporaryDirectory()
-    values = np.random.default_rng(seed).standard_normal((210_000, 100))
-    np.savetxt(
-        Path(scratch.name, "t.csv"), values, "%.6f", ",", header=",".join(map("c{}".format, range(100))), comments=""
-    )
-    theirs = peer("`pandas.read_csv`", lambda: pd.read_csv(Path(scratch.name, "t.csv")), equal, floor=None)
+def read(seed, is_mixed):
+    scratch, rng = tempfile.TemporaryDirectory(), np.random.default_rng(seed)
+    table = pd.DataFrame(rng.standard_normal((210_000, 100))).add_prefix("c")
+    if is_mixed:
+        table = table.mask(rng.random(table.shape) < 0.01).rename(index="mouse {}".format)
+        table.insert(5, "kind", rng.choice(["ill", "well"], len(table)))
+    table.to_csv(Path(scratch.name, "t.csv"), float_format="%.6f", index=is_mixed)
+
+    def judge(ours, theirs):
+        return equal(np.nan_to_num(ours), theirs.select_dtypes("number").fillna(0))
+
+    theirs = peer("`pandas.read_csv`", lambda: pd.read_csv(Path(scratch.name, "t.csv")), judge, floor=1 / 1.3)
     return Job(lambda: io.read_matrix(Path(scratch.name, "t.csv")), [theirs], threads=None)
 
 
@@ -152,4 +157,5 @@ def jobs(seed):
             yield f"`{name}`, {side:,} x {side:,}", partial(picture, seed, name, side)
     yield "Import and call `omp`, the first time ever", partial(start_up, True)
     yield "Import and call `omp`, later", partial(start_up, False)
-    yield "Reading a CSV of 200 MB", partial(read, seed)
+    yield "Reading a CSV of 200 MB", partial(read, seed, False)
+    yield "The same with names, a column of text and gaps", partial(read, seed, True)

@@ -220,6 +220,12 @@ def test_arff(tmp_path, rows):
     assert_array_equal(sparse.csr_array(table.values).toarray(), [[1.5, np.nan], [0, 2]])
 
 
+def test_a_bad_arff_row_is_located(tmp_path):
+    (tmp_path / "t.arff").write_text("@relation r\n@attribute a {x, y}\n@data\nx\n5%\n")
+    with pytest.raises(ValueError, match="line 5: bad nominal value"):
+        io.read_table(tmp_path / "t.arff")
+
+
 def test_libsvm(tmp_path):
     (tmp_path / "a9a").write_text("+1 2:0.5 3:1\n-1\n-1 1:4 # a remark\n")
     labels, table = io.read_table(tmp_path / "a9a").take("1")

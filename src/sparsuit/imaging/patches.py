@@ -9,9 +9,10 @@ from scipy import ndimage
 
 from sparsuit._runtime.blocks import run_each
 from sparsuit._runtime.checks import as_numbers, check_amount, check_finite, check_mask
+from sparsuit._runtime.shapes import split_shape
 from sparsuit._runtime.types import Array
 from sparsuit.datasets.dictionaries import overcomplete_dct
-from sparsuit.imaging.colours import colour_axes, split_shape
+from sparsuit.imaging.colours import colour_axes
 from sparsuit.pursuit.omp import omp
 
 # A patch's side, and the cosines along it, for signals, images and volumes.

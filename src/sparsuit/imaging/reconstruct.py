@@ -9,8 +9,8 @@ import numpy as np
 from sparsuit._runtime.blocks import run_stepwise
 from sparsuit._runtime.checks import as_numbers, check_finite
 from sparsuit._runtime.operators import Operator, as_linear_operator, flat_measurements, is_operator
+from sparsuit._runtime.shapes import split_shape
 from sparsuit._runtime.types import Array
-from sparsuit.imaging.colours import split_shape
 from sparsuit.imaging.shifts import without_grid
 from sparsuit.imaging.wavelets import ImageBasis
 from sparsuit.pursuit.problem import Problem

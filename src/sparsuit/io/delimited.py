@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from sparsuit._runtime.types import Array
-from sparsuit.io.cells import MISSING, Number, decimal_marks, lacks_number, read_number
-from sparsuit.io.frames import table_of, words_of
+from sparsuit.io.cells import MISSING, Number, decimal_marks, is_word, lacks_number, read_number
+from sparsuit.io.frames import table_of
 from sparsuit.io.headings import may_head_names
 from sparsuit.io.irregular import Rows, may_end_in_foot, sort_rows
 from sparsuit.io.layout import Layout, find_layout
@@ -24,7 +24,7 @@ from sparsuit.structures.names import fold
 
 # Whole numbers with this many different codes among them are IDs, such as tickets, and not mistyped numbers.
 _LEAST_CODES = 5
-_FIRST_BYTES = 1 << 16
+_FIRST_BYTES, _SAMPLED_ROWS = 1 << 16, 100
 
 
 def parse_table(
@@ -76,7 +76,7 @@ def _parse_regular(text: Text, layout: Layout) -> Any:
     if len(has_no_number) or has_foot or may_end_in_foot(str(last[layout.used.start])):
         return None
     try:
-        words = "".join("".join(frame[at].dropna().to_numpy(object)) for at in _unparsed(frame))
+        words = "".join(_cells(frame[_unparsed(frame)]).ravel().tolist())
     except TypeError:  # one part of a column was parsed as numbers, and another was not
         return None
     if any(mark in words for mark in ("\n", "\r", "ubtotal")):
@@ -125,6 +125,12 @@ def _parse(text: Text, layout: Layout, delimiter: str, **options: Any) -> Any:
         )
 
 
+def _cells(frame: Any) -> Array:
+    """One row for each column, with empty strings where cells are missing."""
+    cells = frame.to_numpy(object).T
+    return np.where(pd.isna(cells), "", cells)
+
+
 def _unparsed(frame: Any) -> list[int]:
     return [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
 
@@ -136,8 +142,11 @@ class _Columns:
         self._text, self._layout, self._frame, self._rows = text, layout, frame, rows
         self._as_text = set(map(fold, as_text))
         self._numbers: dict[int, tuple[Array, list[str], list[Number | None]]] = {}
-        for at in _unparsed(frame):
-            self._read(at)
+        unparsed = _unparsed(frame)
+        samples = _cells(frame[unparsed].iloc[:: len(frame) // _SAMPLED_ROWS + 1])
+        for at, sample in zip(unparsed, samples, strict=True):
+            if at in layout.numeric or not all(is_word(str(cell).strip()) for cell in sample):
+                self._read(at)
         found = (number for _, _, numbers in self._numbers.values() for number in numbers if number)
         self.decimals = layout.decimals | decimal_marks(found)
 
@@ -157,10 +166,7 @@ class _Columns:
         heading = self._layout.header[at] if self._layout.header else ""
         if at == self._layout.used.start and _may_be_names(self._layout):
             return  # `table_of` decides whether they are
-        column = self._frame[at]
-        if at in self._layout.words and not any(map(read_number, words_of(column.iloc[:: len(column) // 100 + 1]))):
-            return
-        codes, distinct = pd.factorize(column)
+        codes, distinct = pd.factorize(self._frame[at])
         cells = [str(cell).strip() for cell in distinct]
         numbers = list(map(read_number, cells))
         counts = np.bincount(codes[codes >= 0], minlength=len(cells))

@@ -74,7 +74,8 @@ def words_of(column: Any) -> Array:
         return column.to_numpy().astype(f"U{max(len(str(column.min())), len(str(column.max())))}")
     if column.dtype.kind == "f" and are_whole(column.dropna().to_numpy(float)):
         column = column.map("{:.0f}".format, na_action="ignore")
-    words = list(map(str.strip, map(str, np.where(column.isna(), "", column.to_numpy(object)).tolist())))
+    cells = column.to_numpy(object)
+    words = list(map(str.strip, map(str, np.where(pd.isna(cells), "", cells).tolist())))
     longest = max(map(len, words), default=0)
     # NumPy pads every string to the longest, so one long remark would fill memory.
     return np.array(words, f"U{longest or 1}" if longest * len(words) < _LONGEST_COLUMN else object)

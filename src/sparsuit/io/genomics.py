@@ -40,7 +40,7 @@ def read_gct(text: Text) -> Table:
             f"{text.path} declares {n_genes} genes and {n_samples} samples, but holds {table.values.shape[0]} and "
             f"{table.values.shape[1]}"
         )
-    return _with_samples(table, {cells[0]: cells[first : first + n_samples] for _, cells in annotations})
+    return _with_samples(table, {cells[0]: (cells[first:] + [""] * n_samples)[:n_samples] for _, cells in annotations})
 
 
 def read_cls(text: Text) -> Table:

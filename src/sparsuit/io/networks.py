@@ -155,6 +155,8 @@ def tree_from(path: Path, rows: list[Record], features: Features, names: list[st
     rows = without_index(rows, features) if len(rows[0].cells) > 2 or rows[0].cells[0] == "" else rows
     headings = list(map(fold, rows[0].cells))
     rows = rows[len(rows) == features.count + 1 or "parent" in headings :]  # one more is a header
+    if not rows:
+        raise ValueError(f"{path} has a header and no data")
     columns, index = columns_of(rows)[:: -1 if headings[0] == "parent" else 1], NameIndex(names or ())
     columns = [rows[0].cells] if len(rows) == 1 and "parent" not in headings else columns
     by_name = any(features.has(cell) for cell in columns[-1])

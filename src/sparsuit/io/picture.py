@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sparsuit._runtime.shapes import split_shape
 from sparsuit._runtime.types import Array
-from sparsuit.imaging.colours import split_shape
 
 # Fewer slices than a patch is deep are treated one by one.
 _LEAST_DEPTH = 4

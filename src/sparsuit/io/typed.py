@@ -56,7 +56,11 @@ def read_arff(text: Text) -> Table:
     import arff
 
     is_sparse = re.search(rb"(?m)^\s*\{", text.data) is not None
-    stored = arff.load(text.open(), return_type=arff.LOD if is_sparse else arff.DENSE)
+    try:
+        stored = arff.load(text.open(), return_type=arff.LOD if is_sparse else arff.DENSE)
+    except arff.ArffException as error:  # its own message fails on a line with a % in it
+        fault = re.sub("(?<!^)([A-Z])", r" \1", type(error).__name__).lower()
+        raise ValueError(f"{text.path}, line {error.line}: {fault}") from None
     names, kinds = zip(*stored["attributes"], strict=True)
     numeric = [at for at, kind in enumerate(kinds) if kind in ("NUMERIC", "REAL", "INTEGER")]
     if is_sparse:
