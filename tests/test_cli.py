@@ -121,11 +121,26 @@ def test_an_amount_of_money_is_a_number_and_other_text_a_quick_error(genes):
     assert "60 different values in 60 rows" in run("select t.csv --target note", 1).stderr
 
 
-@pytest.mark.parametrize(("heading", "expected"), [("Cage", []), ("day", ["day"])])
-def test_row_numbers_are_not_a_feature(genes, heading, expected):
-    genes[0].set_axis(range(1, 61)).assign(y=np.arange(60) // 30).rename_axis(heading).to_csv("t.csv")
-    assert chosen("select t.csv --target y") == expected
-    assert chosen(f"select t.csv --target y --keep {heading}") == [heading]
+def test_row_numbers_that_predict_the_target_must_be_settled(genes):
+    frame = genes[0].set_axis(range(1, 61)).assign(y=np.arange(60) // 30)
+    frame.rename_axis("Cage").to_csv("t.csv"), frame.rename_axis("day").to_csv("days.csv")
+    assert "only counts the rows; --drop it if" in run("select t.csv --target y", 1).stderr
+    assert [chosen(f"select t.csv --target y --{option} Cage") for option in ("drop", "keep")] == [[], ["Cage"]]
+    assert chosen("select days.csv --target y") == ["day"]
+    assert "Left out column 1 ('Cage'), which only numbers" in run("cluster t.csv --clusters 2").stderr
+
+
+@pytest.mark.parametrize(("labels", "count"), [("AA Aa AA Aa aa", 3), ("AaBb aabb", 2), ("Y y N n", 2), ("a A b", 3)])
+def test_case_tells_only_codes_apart(genes, labels, count):
+    genes[0].assign(kind=np.resize(labels.split(), 60)).to_csv("t.csv")
+    assert len(json.loads(run("select t.csv --target kind --json").stdout)["classes"]) == count
+
+
+@pytest.mark.parametrize("signal", ["0,6,\n", ",6,0\n", "a,b,c\n,6,0\n"])
+def test_one_signal_with_a_gap(signal):
+    pd.DataFrame(np.eye(3)).to_csv("atoms.csv", index=False)
+    Path("y.csv").write_text(signal)
+    assert printed("code atoms.csv y.csv --atoms 1").to_numpy().tolist() == [[0, 1, 6]]
 
 
 def test_genes_in_rows_under_repeated_ids(genes):

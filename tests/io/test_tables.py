@@ -4,6 +4,7 @@ import lzma
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from openpyxl.chart import BarChart
@@ -78,7 +79,7 @@ def test_names_are_never_features(read, header, names):
 
 def test_a_row_of_totals_is_left_out_and_named(read):
     table = read("who,a\nx,1\ny,2\nTotal,3\n")
-    assert (table.values.tolist(), table.notes[0]) == ([[1], [2]], "left out line 4, 'Total'")
+    assert (table.values.tolist(), table.notes[0]) == ([[1], [2]], "left out line 4, 'Total 3'")
 
 
 def test_missing_cells_and_text_columns(read):
@@ -253,18 +254,31 @@ def test_ids_are_never_features(read, heading):
 
 def test_data_that_only_looks_like_names_or_settings(read):
     assert read("BID,LIPID,y\n120,45,1\n98,61,0\n77,52,1\n").column_names == ["BID", "LIPID", "y"]
+    assert read("NO,O3\n12,5\n48,9\n7,40\n").column_names == ["NO", "O3"]
     assert len(read("no,1.5,2\nyes,0.5,3\nno,2.5,1\nyes,1.0,4\n").values) == 4
     assert len(read("NA,1.5\nNA,0.5\n1,2.5\n3,1.0\n2,0.1\n").values) == 5
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_a_table_that_is_mostly_gaps_loses_no_value(read, rng, index):
+    frame = pd.DataFrame(rng.random((60, 10)).round(3)).add_prefix("x").rename(index="s{}".format)
+    frame = frame.mask(rng.random(frame.shape) < 0.85)
+    assert_array_equal(read(frame.to_csv(index=index)).values, frame if index else frame.dropna(how="all"))
+
+
+def test_a_ramp_or_an_empty_column_in_a_saved_matrix(tmp_path):
+    matrix = np.abs(np.subtract.outer(np.arange(16.0), np.arange(16)))
+    matrix[:, 5] = np.nan
+    for saved in matrix, np.nan_to_num(matrix, nan=5):
+        np.savetxt(tmp_path / "m.txt", saved)
+        assert_array_equal(io.read_matrix(tmp_path / "m.txt"), saved)
 
 
 def test_a_turned_table_keeps_repeated_names_and_rows_of_words(read):
     table = read("gene,s1,s2\nstatus,ill,well\nMYC,1,2\nMYC,3,4\nMYC,5,6\n", transpose=True)
     assert (table.column_names, table.take("status")[0].tolist()) == (["MYC"] * 3, ["ill", "well"])
-    assert read("nm,s1,s2,s3\n400,0.1,0.5,0.2\n402,0.3,0.2,0.9\n404,0.2,0.6,0.1\n", transpose=True).column_names == [
-        "400",
-        "402",
-        "404",
-    ]
+    spectra = "nm,s1,s2,s3\n400,0.1,0.5,0.2\n402,0.3,0.2,0.9\n404,0.2,0.6,0.1\n406,0.5,0.1,0.3\n"
+    assert read(spectra, transpose=True).column_names == ["400", "402", "404", "406"]
 
 
 def test_a_column_of_numbers_and_words(read):

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sparsuit.cli.run import Run, command
-from sparsuit.cli.tables import Reader, check_complete, drop_option, no_value, reading_options
+from sparsuit.cli.tables import Reader, check_complete, drop_option, no_value, reading_options, starts_with_row_numbers
 
 
 @command
@@ -52,7 +52,7 @@ def select(
     reader = Reader(run, **reading)
     table = reader.read(source, labels=target, as_text=[*drop, *([target] if classify else [])], drop=drop)
     y, table = reader.take(table, source, target, "target")
-    table = reader.features(table, drop, [column for column in keep if table.has(column)])
+    table = reader.features(table, drop)
     X, names = table.values, table.feature_names()
     if len(gaps := np.flatnonzero(y == "" if y.dtype.kind == "U" else ~np.isfinite(y))):
         raise no_value(source, table, gaps[0], f"the target, {run.facts['target']}")
@@ -73,6 +73,11 @@ def select(
     estimator = StructuredClassifier if classify else StructuredRegressor
     model = estimator(structure, keep=kept, cv=folds, n_jobs=run.n_jobs)
     model.fit(X, np.unique(y, return_inverse=True)[1] if classify else y)
+    if model.get_support()[0] and 0 not in kept and starts_with_row_numbers(table):
+        raise ValueError(
+            f"{table.describe_place(0)} predicts the target, but only counts the rows; --drop it if it is an ID, or "
+            "--keep it if it is a measurement"
+        )
 
     if model.unmatched_names_:
         run.say(

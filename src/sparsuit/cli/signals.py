@@ -107,7 +107,8 @@ def code(
     from sparsuit.io.matching import with_columns_of
 
     reader = Reader(run, **reading)
-    book, table = reader.read(dictionary), reader.read(signals)
+    book = reader.read(dictionary)
+    table = reader.read(signals, width=None if reader.transpose else book.values.shape[1])
     A = reader.numbers(book).T
     reader.numbers(table)
     check_complete(dictionary, book)

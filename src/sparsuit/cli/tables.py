@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 # Fewer rows than this count up by chance.
 _LEAST_NUMBERED_ROWS = 10
 # Under these headings, a count is a measurement.
-_MEASURED_COUNT = re.compile(r"x|(?i:t|(time|day|week|month|year|hour|step|frame|dose|period)s?([ _.(].*)?)")
+_MEASURED_COUNT = re.compile(
+    r"x|(?i:t|(time|day|week|month|year|hour|age|step|cycle|frame|period"
+    r"|dose|concentration|depth|distance)s?([ _.(].*)?)"
+)
 
 drop_option = click.option("--drop", multiple=True, metavar="COLUMN", help="A column to leave out. May be repeated.")
 
@@ -48,9 +51,7 @@ class Reader:
     rows: Any
     dropped: Collection[str] = ()  # before the table was turned
 
-    def read(
-        self, source: str, *, labels: str | None = None, as_text: Collection[str] = (), drop: Collection[str] = ()
-    ) -> "Table":
+    def read(self, source: str, *, labels: str | None = None, drop: Collection[str] = (), **options: Any) -> "Table":
         """With samples in rows. The shape of `labels` can decide how an array of three dimensions is read.
 
         A file that is turned loses the samples that `drop` names, since they are its columns.
@@ -59,7 +60,7 @@ class Reader:
         from sparsuit.io.cubes import Cube
         from sparsuit.io.read import read_stored
 
-        table = read_stored(source, transpose=bool(self.transpose), header=self.header, as_text=as_text)
+        table = read_stored(source, transpose=bool(self.transpose), header=self.header, **options)
         if isinstance(table, Cube):
             self.rows = self.rows or (rows_for_labels(table, source, labels) if labels else None)  # for later files too
             table = table.as_table(self.rows)
@@ -84,22 +85,25 @@ class Reader:
         (values, description), table = take_column(table, source, column)
         self.run.say(f"{role.capitalize()}: {description}.", **{role: description})
         if values.dtype.kind in "UO":
-            spelling = same_spelling(values.tolist(), keeps_short_codes=True)
+            spelling = same_spelling(values.tolist(), keeps_codes=True)
             for given, usual in [pair for pair in spelling.items() if pair[0] != pair[1]][:5]:
                 self.run.say(f"Took {given!r} for {usual!r}.")
             values = np.array([spelling[label] for label in values.tolist()])
         return values, table
 
-    def features(self, table: "Table", drop: Collection[str], keep: Collection[str] = ()) -> "Table":
-        """The table without the dropped columns, or a first that only numbers the rows."""
+    def features(self, table: "Table", drop: Collection[str]) -> "Table":
+        """The table without its dropped and its empty columns."""
         import numpy as np
+
+        from sparsuit.io.table import listed
 
         for description, column in [(table.describe(column), column) for column in drop if column not in self.dropped]:
             table = table.without(column) if table.has(column) else table
             self.run.say(f"Left out {description}, as asked.")
-        if _starts_with_row_numbers(table) and not any(0 in table.places(column) for column in keep):
-            self.run.say(f"Left out {table.describe_place(0)}, which only numbers the rows.")
-            table = table.select(np.arange(1, table.values.shape[1]))
+        may_have_gaps = not table.is_array and isinstance(table.values, np.ndarray)
+        if may_have_gaps and len(empty := np.flatnonzero(np.isnan(table.values).all(axis=0))):
+            self.run.say(f"Left out as empty: {listed(list(map(table.describe_place, empty.tolist())))}.")
+            table = table.select(np.delete(np.arange(table.values.shape[1]), empty))
         self.numbers(table)
         return table
 
@@ -120,7 +124,7 @@ class Reader:
         return after
 
 
-def _starts_with_row_numbers(table: "Table") -> bool:
+def starts_with_row_numbers(table: "Table") -> bool:
     from sparsuit._runtime.checks import dense
     from sparsuit.io.headings import counts_rows
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sparsuit.structures.names import fold
@@ -27,8 +27,6 @@ _COMPLEX = re.compile(rf"\(?((?:[+-]?{_REAL} ?[+-] ?|[+-]?){_REAL})(j|i)\)?")
 _PLAIN = re.compile(r"-?(?:[0-9]+|0\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))")
 # Beyond this, a cell is no number, whatever it holds.
 _LONGEST_NUMBER = 400
-# A spelling that is rarer than this share of the usual one is a slip.
-_SLIP_SHARE = 0.1
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -99,15 +97,26 @@ def decimal_marks(numbers: Iterable[Number]) -> set[str]:
     return {"," if each.with_point is None else "." for each in numbers if None in each}
 
 
-def same_spelling(labels: list[str], *, keeps_short_codes: bool) -> dict[str, str]:
+def same_spelling(labels: list[str], *, keeps_codes: bool) -> dict[str, str]:
     """For each label, the commonest of the spellings that differ from it only in case, Unicode form or spacing.
 
-    Case can be all that tells short codes apart, as in the genotypes AA, Aa and aa.
+    Case can be all that tells codes apart, and `keeps_codes` respects that.
     """
     counts, usual = Counter(labels), dict[str, str]()
-    are_codes = keeps_short_codes and all(len(label) <= 2 for label in counts)
+    key = _without_form if keeps_codes and _are_codes(counts) else fold
     spelling = {}
-    for label, count in counts.most_common():
-        common = usual.setdefault(fold(label), label)
-        spelling[label] = label if are_codes and _SLIP_SHARE * counts[common] < count else common
+    for label, _ in counts.most_common():
+        spelling[label] = usual.setdefault(key(label), label)
     return spelling
+
+
+def _without_form(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).split())
+
+
+def _are_codes(labels: Collection[str]) -> bool:
+    """Single letters other than answers and sexes, or genotypes such as Aa and AaBb."""
+    if set(map(fold, labels)) <= {"", "y", "n", "m", "f", "t"}:
+        return False
+    are_pairs = all(label[0::2].lower() == label[1::2].lower() for label in labels)
+    return all(len(label) <= 1 for label in labels) or are_pairs

@@ -34,8 +34,12 @@ def parse_table(
     delimiter: str | None = None,
     transpose: bool = False,
     as_text: Collection[str] = (),
+    width: int | None = None,
 ) -> Table:
-    """The table as it stands. `transpose` says that it will be turned, so that its first column is the header."""
+    """The table as it stands. `transpose` says that it will be turned, so that its first column is the header.
+
+    Empty columns are kept if the table is to be `width` wide and is so with them, or if it has no names to go by.
+    """
     layout = find_layout(text, header, delimiter)
     frame, rows = _parse_regular(text, layout), None
     if frame is None:
@@ -48,9 +52,11 @@ def parse_table(
         layout = layout._replace(decimals=columns.decimals)
         source = text_of(text.path, (row.cells for row in columns.rows.data))
         columns = _Columns(text, layout, _parse(source, layout, ",", low_memory=False), columns.rows, as_text)
-    table = table_of(
-        text.path, frame=columns.typed(), header=layout.header, transpose=transpose and header is not False
-    )
+    kept = layout.used if layout.header is None and not layout.words else range(0)
+    if width is not None and layout.width - width in (0, 1):  # with names or without
+        kept = range(layout.width - width, layout.width) if layout.words or layout.width == width else kept
+    is_turned = transpose and header is not False
+    table = table_of(text.path, frame=columns.typed(), header=layout.header, transpose=is_turned, kept=kept)
     notes = [*layout.notes, *(rows.notes if rows else ()), *table.notes]
     return replace(table, notes=notes, column_annotations=_annotations(rows, layout, table))
 

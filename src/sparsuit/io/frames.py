@@ -20,18 +20,26 @@ from sparsuit.io.headings import (
     seldom_repeat,
 )
 from sparsuit.io.table import Positions, Table, listed
+from sparsuit.structures.names import fold
 
 # Fewer rows than this add up to the next by chance.
 _LEAST_SUMMED_ROWS = 3
+# A row with a name could be a mixture of a few others, but not of so many.
+_MANY_ROWS = 10
 _JUDGED_ROWS, _JUDGED_NAMES, _LONGEST_COLUMN = 200, 10_000, 1 << 26
 
 
-def table_of(path: Path, *, frame: Any, header: list[str] | None, transpose: bool = False) -> Table:
-    """From a DataFrame with the file's columns in order. With `transpose`, its first column will be the header."""
+def table_of(
+    path: Path, *, frame: Any, header: list[str] | None, transpose: bool = False, kept: range = range(0)
+) -> Table:
+    """From a DataFrame with the file's columns in order. With `transpose`, its first column will be the header.
+
+    Empty columns are left out, but for those in `kept`.
+    """
     frame = frame.set_axis(range(frame.shape[1]), axis=1)
     given = header or [""] * frame.shape[1]
     headings = [name or f"column {at + 1}" for at, name in enumerate(given)]
-    empty = _empty_columns(frame)
+    empty = {at for at in _empty_columns(frame) if at not in kept}
     used = [at for at in frame.columns if at not in empty] or list(frame.columns)
     gaps = [repr(headings[at]) for at in sorted(empty) if given[at] or used[0] < at < used[-1]]
     notes = [f"left out the empty column{'s' * (len(gaps) > 1)} {listed(gaps)}"] if gaps else []
@@ -50,7 +58,8 @@ def table_of(path: Path, *, frame: Any, header: list[str] | None, transpose: boo
     others = [at for at in (names_at, *texts) if at is not None]
     keys = {at: headings[at] if counts[headings[at]] == 1 else f"{headings[at]} (column {at + 1})" for at in others}
     cells = {keys[at]: words_of(frame[at]) for at in others}
-    if header and _ends_in_sums(values) and not any(each[-1] in each[:-1] for each in cells.values() if each[-1]):
+    is_unnamed = all(fold(each[-1]) in ("", "all") for each in cells.values() if len(each))
+    if header and (is_unnamed or len(values) > _MANY_ROWS) and _ends_in_sums(values):
         values, cells = values[:-1], {key: each[:-1] for key, each in cells.items()}
         notes.append("left out the last row, which is the sum of the others")
     names = {} if names_at is None else {keys[names_at]: cells.pop(keys[names_at])}

@@ -40,7 +40,7 @@ def groups_from(path: Path, rows: list[Record], features: Features, column: str 
         if len(columns) == 2 and columns[0][-features.count :] == counting and not features.count_in(counting):
             return _from_labels(path, columns[1], features.count)  # after R's row numbers
         if len(columns) == 1 or (len(rows) == 1 and not features.count_in(rows[0].cells) and len(columns) > 2):
-            if 2 * features.count_in(columns[0]) > len(rows) > 2 and not columns[0][-1].isdecimal():
+            if 2 * features.count_in(columns[0]) > len(rows) > 2 and not _has_repeats(columns[0]):
                 raise ValueError(f"{path} lists features, one a line; give pairs of a feature and its group")
             return _from_labels(path, columns[0] if len(columns) == 1 else rows[0].cells, features.count)
         if column is not None:
@@ -50,7 +50,7 @@ def groups_from(path: Path, rows: list[Record], features: Features, column: str 
         pairs = _from_lists(path, rows, features.by_number() if are_lists_of_numbers else features)
     pairs = [(feature, group) for feature, group in pairs if feature and group not in MISSING]
     by_number = all(feature.isdecimal() and not features.has(feature) for feature, _ in pairs)
-    spelling = same_spelling([group for _, group in pairs], keeps_short_codes=False)
+    spelling = same_spelling([group for _, group in pairs], keeps_codes=False)
     groups: dict[Hashable, list[Any]] = {}
     for feature, group in pairs:
         groups.setdefault(spelling[group], []).append(int(feature) if by_number else feature)
@@ -79,7 +79,7 @@ def _from_labels(path: Path, labels: list[str], count: int) -> Groups:
             f"{path} has {len(labels):,} labels, but there are {count:,} features; give one label for each, or pairs "
             "of a feature and its group"
         )
-    spelling = same_spelling(labels, keeps_short_codes=False)
+    spelling = same_spelling(labels, keeps_codes=False)
     return Groups([None if label in MISSING else spelling[label] for label in labels])
 
 
@@ -101,10 +101,11 @@ def _from_lists(path: Path, rows: list[Record], features: Features) -> Pairs:
     counts, n_in_first_row = list(map(features.count_in, columns)), features.count_in(first)
     if len(rows) == 2 and n_in_first_row == sum(counts) > 1 and counts[0]:  # the features, with their labels below
         return list(zip(first, rows[1].cells, strict=False))
-    named = columns_of_features(counts) or [0]
+    headed = [at for at, cell in enumerate(first) if _says(cell, _FEATURE_WORDS)]
+    named = columns_of_features(counts) or headed[:1] or [0]
     n_distinct = [len(set(cells) - {""}) for cells in columns]
     if not n_in_first_row and any(_says(cell, _GROUP_WORDS) for cell in first):
-        headed = [at for at in named if at < len(first) and _says(first[at], _FEATURE_WORDS)]
+        headed = [at for at in headed if at in named]
         if headed and len(first) == len(columns):
             return _from_pairs(path, rows, max(headed, key=counts.__getitem__), features)
 

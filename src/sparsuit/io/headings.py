@@ -26,6 +26,8 @@ _THING_HEADING = re.compile(
 _DISTINCT_SHARE = 0.6
 # A pattern less likely than the first among data is no accident. Under the second, it needs other evidence too.
 _UNLIKELY, _UNUSUAL = 1e-3, 0.05
+# So few numbers can be far from the rest as the start of a decay is.
+_FEW = 3
 
 
 def heads_ids(heading: str) -> bool:
@@ -59,6 +61,8 @@ def numbers_are_names(heading: str, numbers: Array) -> bool:
         return are_whole(numbers[~np.isnan(numbers)]) or seldom_repeat(numbers)
     if fold(heading) in _NAME_HEADINGS:
         return len(set(numbers)) == len(numbers) or (are_whole(numbers) and seldom_repeat(numbers))
+    if fold(heading) in ("no", "case"):  # or nitric oxide, or a count of cases
+        return are_whole(numbers) and bool((np.diff(numbers) > 0).all())
     return may_head_names(heading) and are_whole(numbers) and seldom_repeat(numbers)
 
 
@@ -66,19 +70,20 @@ def judge_first_row(first: Array, others: Array, *, has_label: bool = False) -> 
     """Whether a row of numbers names the columns of the `others`. `has_label` is whether a word beside it says so.
 
     Names follow a pattern that data would seldom show: they rise, or rise evenly, or are distinct whole numbers.
-    That alone could be a ramp in a dictionary, so they must also count from 0 or 1, or lie far from the data.
+    That alone could be a ramp in a dictionary, so they must also lie far from the data, or count up beyond it.
     """
     if len(first) < 2 or len(others) == 0 or not np.isfinite(first).all():
         return "data"
     with np.errstate(all="ignore"):
         chance = _chance_of_pattern(first, others)
         is_apart = _is_apart(first, others)
-    is_far = is_apart and (len(first) > 2 or chance < _UNLIKELY)
-    if chance < _UNUSUAL and (is_far or has_label or (counts_rows(first) and (first[0] == 0 or chance < _UNLIKELY))):
+    counts_beyond = counts_rows(first) and first[-1] > np.fmax.reduce(others, axis=None) + 1
+    if chance < _UNUSUAL and (has_label or (len(first) > _FEW and (is_apart or counts_beyond))):
         return "names"
-    if counts_rows(first) and first[0] == 0 and not are_whole(others[np.isfinite(others)]):  # as pandas heads a matrix
-        return "names"
-    return "doubtful" if chance < _UNLIKELY or (is_apart and _is_monotone(first) and len(first) > 2) else "data"
+    if len(first) == 2:
+        return "doubtful" if chance < _UNLIKELY else "data"
+    like_pandas = counts_rows(first) and first[0] == 0 and 2 * sum(map(_is_evenly_spaced, others)) < len(others)
+    return "doubtful" if chance < _UNLIKELY or like_pandas or (is_apart and _is_monotone(first)) else "data"
 
 
 def _chance_of_pattern(row: Array, others: Array) -> float:

@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from sparsuit.io.cells import is_number, is_word, lacks_number
+from sparsuit.io.cells import is_number, is_word
 from sparsuit.io.layout import Layout, looks_like_units
 from sparsuit.io.text import Record, Text, ragged_row, records
 
 _TOTAL = re.compile(
     r"(?i)((grand |sub-?)?totals?|total g[e\u00e9]n[e\u00e9]ral|totale|totaal|gesamt(ergebnis)?|sum|summe|\u5408\u8a08"
-    r"|mean|average|avg|mittelwert|moyenne|promedio)( ?\(.*\))?:?"
+    r"|mean|average|avg|mittelwert|moyenne|promedio)( ?\(.*\))?[.:]?"
 )
 # These could be genes' names, so they count only below a total.
 _STATISTIC = re.compile(r"(sd|se|sem|std|st\.? ?dev|median|min|max|count|n)\.?:?", re.I)
@@ -30,8 +30,10 @@ def may_end_in_foot(label: str) -> bool:
 def sort_rows(text: Text, layout: Layout, *, allows_words: bool) -> Rows:
     """With `allows_words`, a row of words may stand anywhere. Otherwise only units may, under the header."""
     rows = [row for row in records(text.open(), layout.delimiter) if row.line >= layout.first_line]
+    blank = [row.line for row in rows if not any(row.cells)]
     rows, left_out = _without_foot([row for row in rows if any(row.cells)], layout)
-    found = Rows([], [], [])
+    n_inside = sum(line < rows[-1].line for line in blank) if rows else 0
+    found = Rows([], [], [f"left out {n_inside:,} empty row(s)"] if n_inside else [])
     for before, row in zip([None, *rows], rows, strict=False):
         _check_quotes(text.path, row, layout)
         is_repeat = layout.header is not None and list(filter(None, row.cells)) == list(filter(None, layout.header))
@@ -53,7 +55,7 @@ def sort_rows(text: Text, layout: Layout, *, allows_words: bool) -> Rows:
             found.data.append(row)
     left_out += [] if allows_words else found.words
     for row in sorted(left_out)[:3]:
-        found.notes.append(f"left out line {row.line}, {next(filter(None, row.cells))[:40]!r}")
+        found.notes.append(f"left out line {row.line}, {' '.join(filter(None, row.cells))[:40]!r}")
     found.notes.extend([f"left out {len(left_out) - 3} more such line(s)"] if len(left_out) > 3 else [])
     return found
 
@@ -81,7 +83,7 @@ def _has_units(row: Record, layout: Layout) -> bool:
 def _starts_a_table(row: Record, layout: Layout) -> bool:
     """For a row after a blank one: whether it is a title, or starts as the header does."""
     label = _label(row, layout)
-    is_title = sum(map(bool, row.cells)) == 1 and len(layout.numeric) > 1 and is_word(label)
+    is_title = sum(map(bool, row.cells)) == 1 and len(layout.numeric) > 1 and is_word(label) and " " in label
     return is_title or (layout.header is not None and is_word(label) and label == layout.header[layout.used.start])
 
 
@@ -123,9 +125,11 @@ def _without_foot(rows: list[Record], layout: Layout) -> tuple[list[Record], lis
 
 
 def _is_sample(row: Record, layout: Layout) -> bool:
+    """Whether it could be one, however many of its values are missing."""
     lacks_name = layout.used.start in layout.words and not _label(row, layout)
-    n_numbers = sum(is_number(cell) or (bool(cell) and lacks_number(cell)) for cell in _in_numeric_columns(row, layout))
-    return not lacks_name and 2 * n_numbers > len(layout.numeric)
+    is_whole = layout.used.stop <= len(row.cells) or not is_word(_label(row, layout))
+    is_plain = not any(map(is_word, _in_numeric_columns(row, layout)))
+    return is_whole and is_plain and not lacks_name and not _is_note(row, layout)
 
 
 def _check_quotes(path: Path, row: Record, layout: Layout) -> None:

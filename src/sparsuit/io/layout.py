@@ -201,6 +201,11 @@ class _Head:
         if len(self.filled) > 1 and heads_names(corner) and corner not in side and (corner or are_names):
             return True
         columns = [column for column in self.numeric if is_number(cells[column])]
+        if _is_written_apart([cells[column] for column in columns], [row[c] for row in below for c in columns[:8]]):
+            return True
+        is_named_alike = self.filled[0] in self.words and _stem(corner) in map(_stem, side) and "#" in _stem(corner)
+        if is_named_alike or all(re.search(r"\.[0-9]{15,}e", cells[column]) for column in columns):  # or by np.savetxt
+            return False
         words = [cell for cell in self.in_numeric_columns(cells) if is_word(cell)]
         words += [corner] if corner and may_head_names(corner) and corner not in side else []  # "gene", or a mouse
         levels = [(cells[column], [row[column] for row in below]) for column in self.words]
@@ -208,12 +213,26 @@ class _Head:
         others = np.array([_values([row[column] for column in columns]) for row in below])
         verdict = judge_first_row(_values([cells[column] for column in columns]), others, has_label=has_label)
         if verdict == "doubtful" or (words and verdict == "data"):
-            shown = ", ".join([*words[:1], *(cells[column] for column in columns[:3])])
+            shown = ", ".join(cells[self.filled[0] :][:3])
             raise ValueError(
                 f"{self.path}, line {line} ({shown}, ...) could be the header or the first row of data; "
                 "say which with --header or --no-header"
             )
         return verdict == "names"
+
+
+def _is_written_apart(first: list[str], others: list[str]) -> bool:
+    """As pandas' 0, 1, 2 is above 1.0 or True, and as 10%, 20% is above plain numbers."""
+    others = list(filter(is_number, others))
+    if len(first) < 2 or not others:
+        return False
+    if first == [str(at) for at in range(len(first))]:
+        return not all(cell.lstrip("-").isdecimal() for cell in others)
+    return all(cell[-1] in "%j" for cell in first) and not any(cell[-1] in "%j)" for cell in others)
+
+
+def _stem(name: str) -> str:
+    return re.sub("[0-9]+", "#", name)
 
 
 def _is_setting(cells: list[str]) -> bool:

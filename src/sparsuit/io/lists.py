@@ -140,7 +140,8 @@ def without_index(rows: list[Record], features: Features) -> list[Record]:
         return [rows[0], *(Record(line, cells[1:] or [""]) for line, cells in body)]
     is_index = (counts or not first[0]) if len(first) > 2 else counts and not features.count_in(numbers)
     if is_index and fold(first[0]) in _INDEX_HEADINGS:
-        return [Record(line, cells[1:] or [""]) for line, cells in rows]
+        headings = [f"column {cell}" if cell.isdecimal() else cell for cell in first[1:]]  # pandas numbers them too
+        return [Record(rows[0].line, headings or [""]), *(Record(line, cells[1:] or [""]) for line, cells in body)]
     return rows
 
 

@@ -74,7 +74,7 @@ def _from_named_matrix(rows: list[Record], features: Features) -> Edges | None:
         return len(set(names)) == len(names) > 1 and 2 * features.count_in(names) > len(names)
 
     side, top, cells = matrix_parts(rows)
-    is_named_twice = set(side) == set(top) and len(set(side)) == len(side) > 1
+    is_named_twice = set(side) == set(top) and len(set(side)) == len(side) > 1 and side != ["0", "1"]
     if not is_named_twice and not (are_names(side) and are_names(top) and not any(map(is_number, top))):
         whole, first_column = [row.cells for row in rows], [row.cells[0] for row in rows]
         if len(whole) == len(whole[0]) + 1 and are_names(whole[0]):

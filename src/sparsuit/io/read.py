@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from sparsuit._runtime.checks import check_choice
 from sparsuit._runtime.types import Matrix
@@ -59,10 +59,11 @@ def read_matrix(source: str | Path, *, transpose: bool = False) -> Matrix:
     return read_table(source, transpose=transpose).values
 
 
-def read_stored(
-    source: str | Path, *, transpose: bool = False, header: bool | None = None, as_text: Collection[str] = ()
-) -> Table | Cube:
-    """What the file holds, not yet turned or cut into rows. Slow libraries load only for their own formats."""
+def read_stored(source: str | Path, **options: Any) -> Table | Cube:
+    """What the file holds, not yet turned or cut into rows. Slow libraries load only for their own formats.
+
+    `options` are those of `parse_table`.
+    """
     path, name = split_source(source)
     suffix = suffix_of(path)
     with reading(path):
@@ -84,7 +85,7 @@ def read_stored(
             from sparsuit.io.genomics import read_h5ad
 
             return read_h5ad(path, name)
-        return _read_written(path, name, transpose, header, as_text)
+        return _read_written(path, name, options)
 
 
 def _read_pixels(path: Path) -> Table | Cube:
@@ -93,15 +94,13 @@ def _read_pixels(path: Path) -> Table | Cube:
     return stored._replace(rows="pixels") if isinstance(stored, Cube) and picture.axes.endswith("S") else stored
 
 
-def _read_written(
-    path: Path, name: str | None, transpose: bool, header: bool | None, as_text: Collection[str]
-) -> Table:
+def _read_written(path: Path, name: str | None, options: dict[str, Any]) -> Table:
     from sparsuit.io import genomics, typed
     from sparsuit.io.delimited import parse_table
 
     if suffix_of(path) in workbook.SUFFIXES:
         text, notes = workbook.read_sheet(path, name)
-        table = parse_table(text, header=header, delimiter=",", transpose=transpose, as_text=as_text)
+        table = parse_table(text, delimiter=",", **options)
         return replace(table, notes=notes + table.notes)
     text = read_text(path)
     lines = [line for _, line in itertools.islice(text.lines(), 5)]
@@ -115,4 +114,4 @@ def _read_written(
         return genomics.read_series_matrix(text)
     if typed.is_libsvm(lines):
         return typed.read_libsvm(text)
-    return parse_table(text, header=header, transpose=transpose, as_text=as_text)
+    return parse_table(text, **options)

@@ -43,7 +43,9 @@ def read_structure(form: str, n_features: int, feature_names: list[str] | None =
     suffixes, features = [suffix.lower() for suffix in path.suffixes], Features(n_features, feature_names)
     with reading(path):
         if ".gmt" in suffixes and kind == "groups":
-            return Groups(read_gmt(path, feature_names))
+            sets = read_gmt(path, feature_names)
+            by_number = feature_names is None and all(gene.isdecimal() for genes in sets.values() for gene in genes)
+            return Groups({key: list(map(int, genes)) for key, genes in sets.items()} if by_number else sets)
         if ".sif" in suffixes and kind == "graph":
             return read_sif(path, features)
         is_sheet = name is not None and suffix_of(path) in workbook.SUFFIXES and workbook.has_sheet(path, name)
