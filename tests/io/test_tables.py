@@ -79,7 +79,7 @@ def test_names_are_never_features(read, header, names):
 
 def test_a_row_of_totals_is_left_out_and_named(read):
     table = read("who,a\nx,1\ny,2\nTotal,3\n")
-    assert (table.values.tolist(), table.notes[0]) == ([[1], [2]], "left out line 4, 'Total 3'")
+    assert (table.values.tolist(), table.notes[0]) == ([[1], [2]], "left out the last row, 'Total'")
 
 
 def test_missing_cells_and_text_columns(read):

@@ -54,10 +54,15 @@ def sort_rows(text: Text, layout: Layout, *, allows_words: bool) -> Rows:
         else:
             found.data.append(row)
     left_out += [] if allows_words else found.words
-    for row in sorted(left_out)[:3]:
-        found.notes.append(f"left out line {row.line}, {' '.join(filter(None, row.cells))[:40]!r}")
-    found.notes.extend([f"left out {len(left_out) - 3} more such line(s)"] if len(left_out) > 3 else [])
+    found.notes.extend(_notes_on(sorted(left_out), found.data[-1].line if found.data else 0, layout))
     return found
+
+
+def _notes_on(left_out: list[Record], last_line: int, layout: Layout) -> list[str]:
+    if len(left_out) == 1 and left_out[0].line > last_line and _TOTAL.fullmatch(label := _label(left_out[0], layout)):
+        return [f"left out the last row, {label!r}"]
+    notes = [f"left out line {line}, {' '.join(filter(None, cells))[:40]!r}" for line, cells in left_out[:3]]
+    return notes + ([f"left out {len(left_out) - 3} more such line(s)"] if len(left_out) > 3 else [])
 
 
 def _in_numeric_columns(row: Record, layout: Layout) -> list[str]:

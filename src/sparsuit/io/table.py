@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import dense
+from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.structures.names import NameIndex
 
@@ -23,7 +24,7 @@ class Positions(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Stored):
     """The numbers in a file, and what else it said.
 
     Attributes
@@ -125,6 +126,9 @@ class Table:
             column_annotations={name: cells[places] for name, cells in self.column_annotations.items()},
             positions=self._positions._replace(of_values=self._positions.of_values[places]),
         )
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return vars(Table(state["values"])) | state
 
     @property
     def _others(self) -> dict[str, Array]:
