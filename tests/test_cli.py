@@ -176,6 +176,7 @@ def test_a_sample_sheet_is_matched_by_its_numeric_ids(genes, rng, first_id, head
     sheet.reset_index(drop=True).to_csv("s.csv"), sheet.to_excel("s.xlsx", sheet_name="pheno", index=False)
     result = run(f"select t.csv --target {target}")
     assert "matched by name.\nChose 1 of 4 " in result.stderr
+    assert f"{heading!r}" in result.stderr
     assert "MDM2" in result.stdout
 
 

@@ -82,7 +82,9 @@ class Reader:
         from sparsuit.io.cells import same_spelling
         from sparsuit.io.companions import take_column
 
-        (values, description), table = take_column(table, source, column)
+        (values, description, id_column), table = take_column(table, source, column)
+        if id_column is not None:
+            self.run.say(f"Left out {id_column!r}, which names the rows.")
         self.run.say(f"{role.capitalize()}: {description}.", **{role: description})
         if values.dtype.kind in "UO":
             spelling = same_spelling(values.tolist(), keeps_codes=True)

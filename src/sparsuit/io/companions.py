@@ -25,6 +25,7 @@ class Column(NamedTuple):
 
     values: Array
     description: str
+    id_column: str | None = None  # a column of numbers that turned out to name the rows, and was left out
 
 
 class _Companion(NamedTuple):
@@ -71,14 +72,16 @@ def take_column(table: Table, source: str, column: str) -> tuple[Column, Table]:
     if labels.values.shape[0] == 1 < n_rows and labels.values.shape[1] > 1:
         labels = labels.transposed()
     values, labels = (None, labels) if companion.column is None else labels.take(companion.column)
-    order, table, labels = _row_order(table, labels, name, needs_column=values is None)
+    order, own_id, labels = _row_order(table, labels, name, needs_column=values is None)
     values = _only_column(labels, name) if values is None else values
     if order is None and len(values) != n_rows:
         hint = "; if its samples are in columns, add --transpose" if len(values) == table.values.shape[1] else ""
         raise ValueError(f"{name} has {len(values):,} values, but {source} has {n_rows:,} rows{hint}")
     if order is None:
         return Column(values, f"{description}, in order"), table
-    return Column(values[order], f"{description}, matched by name"), table
+    is_feature = own_id is not None and bool(table.places(own_id))
+    found = Column(values[order], f"{description}, matched by name", own_id if is_feature else None)
+    return found, table if found.id_column is None else table.without(found.id_column)
 
 
 def _as_map(labels: Table | Cube, source: str, shape: tuple[int, ...]) -> Array:
@@ -122,8 +125,8 @@ def _only_column(labels: Table, source: str) -> Array:
 
 def _row_order(
     table: Table, other: Table, source: str | Path, *, needs_column: bool
-) -> tuple[Array | None, Table, Table]:
-    """Where each of the table's rows is in the other; and both, without any column that was only their ID."""
+) -> tuple[Array | None, str | None, Table]:
+    """Where each of the table's rows is in the other, the table's column that says so, and the other without its."""
     theirs = _possible_names(other, other.values.shape[1])
     if needs_column and other.values.shape[1] + len(other.text) == 1:
         theirs = {key: names for key, names in theirs.items() if key is None or key in other.row_annotations}
@@ -133,10 +136,8 @@ def _row_order(
             is_same_heading &= not str(own).startswith("column ")
             if set(wanted) <= set(names) and (is_same_heading or not only_count(sorted(wanted, key=_by_length))):
                 places = {name: at for at, name in enumerate(names)}
-                is_feature = own is not None and bool(table.places(own))
-                table = table.without(own) if own and is_feature else table
-                return np.array([places[name] for name in wanted]), table, other.without(key) if key else other
-    return order_by_name(table.row_names, other.row_names, source, "row"), table, other
+                return np.array([places[name] for name in wanted]), own, other.without(key) if key else other
+    return order_by_name(table.row_names, other.row_names, source, "row"), None, other
 
 
 def _possible_names(table: Table, n_numeric: int) -> dict[str | None, list[str]]:

@@ -1,4 +1,4 @@
-"""Tables in text. pandas parses them; what it leaves as words is then read as people write numbers."""
+"""Tables in text. pandas parses a regular one as it stands, and any other once its stray rows are set aside."""
 
 import csv
 import io
@@ -13,18 +13,15 @@ import numpy as np
 import pandas as pd
 
 from sparsuit._runtime.types import Array
-from sparsuit.io.cells import MISSING, Number, decimal_marks, is_word, lacks_number, read_number
+from sparsuit.io.cells import MISSING
+from sparsuit.io.columns import WordColumns, cells_of, unparsed_columns
 from sparsuit.io.frames import table_of
-from sparsuit.io.headings import may_head_names
 from sparsuit.io.irregular import Rows, may_end_in_foot, sort_rows
 from sparsuit.io.layout import Layout, find_layout
 from sparsuit.io.table import Table
 from sparsuit.io.text import Text, text_of
-from sparsuit.structures.names import fold
 
-# Whole numbers with this many different codes among them are IDs, such as tickets, and not mistyped numbers.
-_LEAST_CODES = 5
-_FIRST_BYTES, _SAMPLED_ROWS = 1 << 16, 100
+_FIRST_BYTES = 1 << 16
 
 
 def parse_table(
@@ -47,11 +44,11 @@ def parse_table(
         if not rows.data:
             raise ValueError(f"{text.path} has a header and no data")
         frame = _parse(text_of(text.path, (row.cells for row in rows.data)), layout, ",", low_memory=False)
-    columns = _Columns(text, layout, frame, rows, as_text)
+    columns = WordColumns(text, layout, frame, rows, as_text)
     if not layout.decimals and "," in columns.decimals:  # the first lines were read with the wrong mark
         layout = layout._replace(decimals=columns.decimals)
         source = text_of(text.path, (row.cells for row in columns.rows.data))
-        columns = _Columns(text, layout, _parse(source, layout, ",", low_memory=False), columns.rows, as_text)
+        columns = WordColumns(text, layout, _parse(source, layout, ",", low_memory=False), columns.rows, as_text)
     kept = layout.used if layout.header is None and not layout.words else range(0)
     if width is not None and layout.width - width in (0, 1):  # with names or without
         kept = range(layout.width - width, layout.width) if layout.words or layout.width == width else kept
@@ -82,7 +79,7 @@ def _parse_regular(text: Text, layout: Layout) -> Any:
     if len(has_no_number) or has_foot or may_end_in_foot(str(last[layout.used.start])):
         return None
     try:
-        words = "".join(_cells(frame[_unparsed(frame)]).ravel().tolist())
+        words = "".join(cells_of(frame[unparsed_columns(frame)]).ravel().tolist())
     except TypeError:  # one part of a column was parsed as numbers, and another was not
         return None
     if any(mark in words for mark in ("\n", "\r", "ubtotal")):
@@ -101,14 +98,9 @@ def _count(data: bytes, character: str) -> int:
     return sum(int(np.count_nonzero(codes[at : at + step] == ord(character))) for at in range(0, len(codes), step))
 
 
-def _may_be_names(layout: Layout) -> bool:
-    """Whether the first column has a heading such as `id`, and other columns beside it."""
-    return layout.header is not None and may_head_names(layout.header[layout.used.start]) and len(layout.used) > 1
-
-
 def _typed_names(layout: Layout) -> list[int]:
     """The column of numbers that must stay as they were typed, such as 007, if there is one."""
-    is_typed = _may_be_names(layout) and layout.used.start in layout.numeric and not layout.has_row_numbers
+    is_typed = layout.may_have_names and layout.used.start in layout.numeric and not layout.has_row_numbers
     return [layout.used.start] if is_typed else []
 
 
@@ -129,79 +121,6 @@ def _parse(text: Text, layout: Layout, delimiter: str, **options: Any) -> Any:
             keep_default_na=False,
             **options,
         )
-
-
-def _cells(frame: Any) -> Array:
-    """One row for each column, with empty strings where cells are missing."""
-    cells = frame.to_numpy(object).T
-    return np.where(pd.isna(cells), "", cells)
-
-
-def _unparsed(frame: Any) -> list[int]:
-    return [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
-
-
-class _Columns:
-    """Decides, for each column that pandas left as words, whether it holds text or numbers."""
-
-    def __init__(self, text: Text, layout: Layout, frame: Any, rows: Rows | None, as_text: Collection[str]) -> None:
-        self._text, self._layout, self._frame, self._rows = text, layout, frame, rows
-        self._as_text = set(map(fold, as_text))
-        self._numbers: dict[int, tuple[Array, list[str], list[Number | None]]] = {}
-        unparsed = _unparsed(frame)
-        samples = _cells(frame[unparsed].iloc[:: len(frame) // _SAMPLED_ROWS + 1])
-        for at, sample in zip(unparsed, samples, strict=True):
-            if at in layout.numeric or not all(is_word(str(cell).strip()) for cell in sample):
-                self._read(at)
-        found = (number for _, _, numbers in self._numbers.values() for number in numbers if number)
-        self.decimals = layout.decimals | decimal_marks(found)
-
-    @property
-    def rows(self) -> Rows:
-        self._rows = self._rows or sort_rows(self._text, self._layout, allows_words=False)
-        return self._rows
-
-    def typed(self) -> Any:
-        for at, (codes, cells, numbers) in self._numbers.items():
-            decimal = self._decimal(at, cells, numbers)
-            values = [each.value(decimal) if each else np.nan for each in numbers]
-            self._frame[at] = np.array([*values, np.nan])[codes]  # an empty cell's code is -1
-        return self._frame
-
-    def _read(self, at: int) -> None:
-        heading = self._layout.header[at] if self._layout.header else ""
-        if at == self._layout.used.start and _may_be_names(self._layout):
-            return  # `table_of` decides whether they are
-        codes, distinct = pd.factorize(self._frame[at])
-        cells = [str(cell).strip() for cell in distinct]
-        numbers = list(map(read_number, cells))
-        counts = np.bincount(codes[codes >= 0], minlength=len(cells))
-        words = [each for each, number in enumerate(numbers) if not number and not lacks_number(cells[each])]
-        n_numbers = counts[[number is not None for number in numbers]].sum()
-        if not words and n_numbers:
-            self._numbers[at] = codes, cells, numbers
-            return
-        are_codes = len(words) >= _LEAST_CODES and all(cell.isdecimal() for cell in itertools.compress(cells, numbers))
-        names = {fold(heading), str(at + 1), f"column {at + 1}", str(at - self._layout.used.stop)}
-        if words and n_numbers >= counts[words].sum() and not are_codes and not names & self._as_text:
-            line = self.rows.data[int(np.argmax(codes == words[0]))].line
-            raise ValueError(
-                f"{self._text.path}, line {line}, column {at + 1}{f' ({heading})' if heading else ''}: "
-                f"{cells[words[0]][:40]!r} is not a number, as most of the column is; mend it, or drop the column"
-            )
-
-    def _decimal(self, at: int, cells: list[str], numbers: list[Number | None]) -> str:
-        """The mark for cells such as 1,234: by the column, or else by the file, or else by its delimiter."""
-        doubtful = [cell for cell, number in zip(cells, numbers, strict=True) if number and number.is_ambiguous]
-        usual = {";": {","}, ",": {"."}}.get(self._layout.delimiter, set())
-        has_points_alone = not any("," in cell for cell in doubtful)
-        marks = decimal_marks(filter(None, numbers)) or self.decimals or ({"."} if has_points_alone else usual)
-        if doubtful and len(marks) != 1:
-            raise ValueError(
-                f"{self._text.path}, column {at + 1}: the mark in {doubtful[0]!r} could mark decimals or thousands; "
-                "save the file without thousands marks, and with decimal points"
-            )
-        return min(marks, default=".")
 
 
 def _annotations(rows: Rows | None, layout: Layout, table: Table) -> dict[str, Array]:

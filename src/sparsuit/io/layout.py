@@ -31,6 +31,11 @@ class Layout(NamedTuple):
     has_row_numbers: bool  # in the first column that is used
     notes: list[str]
 
+    @property
+    def may_have_names(self) -> bool:
+        """Whether the first column has a heading such as `id`, and other columns beside it."""
+        return self.header is not None and may_head_names(self.header[self.used.start]) and len(self.used) > 1
+
 
 def find_layout(text: Text, has_header: bool | None, delimiter: str | None = None) -> Layout:
     lines = head_lines(text)
