@@ -289,6 +289,11 @@ def test_a_column_of_numbers_and_words(read):
     assert read("a,treatment\n1,None\n2,drug\n3,None\n").text["treatment"].tolist() == ["None", "drug", "None"]
 
 
+def test_too_many_columns_of_text(read):
+    with pytest.raises(ValueError, match="20,000 columns of text, and the limit is 10,000"):
+        read(("1" + ",AG" * 20_000 + "\n") * 3)
+
+
 def test_a_stray_quotation_mark_loses_no_row(read):
     with pytest.raises(ValueError, match="line 3, column 1: a quotation mark"):
         read('size,a\nsmall,1\n",2\n",3\nlarge,4\nhuge,5\n')

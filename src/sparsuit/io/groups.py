@@ -138,7 +138,7 @@ def _from_pairs(path: Path, rows: list[Record], own: int, features: Features) ->
         has_header &= bool(features.count_in(columns[own])) or any(_says(cell, _FEATURE_WORDS) for cell in first)
 
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    width = max(len(first), widths.most_common(1)[0][0])
+    width = max(len(first), max(widths, key=widths.__getitem__, default=0))
     if long := [row for row in rows if len(row.cells) > width]:
         raise ragged_row(path, long[0], width)
     other = _group_column(path, columns, own, has_header)

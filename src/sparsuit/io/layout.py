@@ -15,6 +15,8 @@ from sparsuit.io.text import Record, Text
 # In brackets, with a mark that names lack, a rule of dashes, or a common unit.
 _UNIT = re.compile(r"(?i)[(\[].*[)\]]|.*[%/\u00b0\u00b5].*|:?-+:?|units?|[kcmn]?[gmlsva]|k?(hz|pa)|min|h|k|years?")
 _JUDGED_ROWS = 24
+# Each column of text is handled by itself, in a fifth of a millisecond, only to be left out.
+_MOST_TEXT_COLUMNS = 10_000
 
 
 class Layout(NamedTuple):
@@ -43,6 +45,8 @@ def find_layout(text: Text, has_header: bool | None, delimiter: str | None = Non
     if not (rows := split_head(lines, delimiter)):
         raise ValueError(f"{text.path} " + ("is empty" if len("".join(lines)) < 1 << 16 else "is not a table"))
     head = _Head(text.path, rows, delimiter)
+    if head.width > _MOST_TEXT_COLUMNS and (count := sum(map(is_word, head.body[-1]))) > _MOST_TEXT_COLUMNS:
+        raise ValueError(f"{text.path} has {count:,} columns of text, and the limit is {_MOST_TEXT_COLUMNS:,}")
     if delimiter == " ":
         head.rejoin_headings(lines)
     at = head.header_row(has_header)
