@@ -143,7 +143,7 @@ def _from_pairs(path: Path, rows: list[Record], own: int, features: Features) ->
         raise ragged_row(path, long[0], width)
     other = _group_column(path, columns, own, has_header)
     members, labels = columns[own][has_header:], columns[other][has_header:]
-    if other < own and labels[0] and not _has_repeats(labels):  # each label stands once, as in merged cells
+    if other < own and any(labels[:1]) and not _has_repeats(labels):  # each label stands once, as in merged cells
         for at in range(1, len(labels)):
             labels[at] = labels[at] or labels[at - 1]
     parts = {part.strip() for label in labels if ";" in label for part in label.split(";")}
