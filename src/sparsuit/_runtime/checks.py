@@ -39,7 +39,7 @@ def plain_array(value: Any) -> Any:
     """`value` without what `np.asarray` would lose: a mask becomes NaN, and sparse Dask chunks one sparse array."""
     if not is_dask(value):
         return _unmasked(value)
-    if sparse.issparse(value._meta) or hasattr(value._meta, "tocsr"):  # SciPy's, or PyData's
+    if hasattr(value._meta, "tocsr"):  # SciPy's sparse arrays, or PyData's
         return gather_sparse(value)
     if value.dtype.kind not in "fc" and not np.ma.isMaskedArray(value._meta):
         return value

@@ -23,7 +23,7 @@ def is_shown(progress: bool) -> bool:
 
 def with_bar(finished: Iterable[Result], blocks: list[slice]) -> Iterator[Result]:
     """The results of consecutive blocks, under a bar that counts their items."""
-    with _watching(total=blocks[-1].stop, unit="", unit_scale=True) as bar:
+    with _watching(), _bar(total=blocks[-1].stop, unit="", unit_scale=True) as bar:
         for block, result in zip(blocks, finished, strict=True):
             bar.update(block.stop - block.start)
             yield result
@@ -35,8 +35,9 @@ def counting_steps(progress: bool) -> Iterator[None]:
     if not is_shown(progress):
         yield
         return
-    with _watching(unit=" steps", miniters=1) as counter:
-        token = _step_counter.set(counter)
+    with _watching(), contextlib.ExitStack() as bars:
+        # Made at the first step, since it costs as much as a small job, which takes none.
+        token = _step_counter.set(functools.cache(lambda: bars.enter_context(_bar(unit=" steps", miniters=1))))
         try:
             yield
         finally:
@@ -45,7 +46,7 @@ def counting_steps(progress: bool) -> Iterator[None]:
 
 def count_step() -> None:
     if (counter := _step_counter.get()) is not None:
-        counter.update()
+        counter().update()
 
 
 def announce_compiling() -> None:
@@ -60,13 +61,16 @@ def _say_once(line: str) -> None:
     tqdm.write(line, file=sys.stderr)
 
 
-@contextlib.contextmanager
-def _watching(**style: Any) -> Iterator[Any]:
+def _bar(**style: Any) -> Any:
     from tqdm import tqdm
 
+    return tqdm(delay=_DELAY_SECONDS, leave=False, **style)
+
+
+@contextlib.contextmanager
+def _watching() -> Iterator[None]:
     _watched.append(None)
     try:
-        with tqdm(delay=_DELAY_SECONDS, leave=False, **style) as bar:
-            yield bar
+        yield
     finally:
         _watched.pop()

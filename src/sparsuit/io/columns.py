@@ -9,6 +9,7 @@ import pandas as pd
 
 from sparsuit._runtime.types import Array
 from sparsuit.io.cells import Number, decimal_marks, is_word, lacks_number, read_number
+from sparsuit.io.frames import cells_of
 from sparsuit.io.irregular import Rows, sort_rows
 from sparsuit.io.layout import Layout
 from sparsuit.io.text import Text
@@ -17,12 +18,6 @@ from sparsuit.structures.names import fold
 # Whole numbers with this many different codes among them are IDs, such as tickets, and not mistyped numbers.
 _LEAST_CODES = 5
 _SAMPLED_ROWS = 100
-
-
-def cells_of(frame: Any) -> Array:
-    """One row for each column, with empty strings where cells are missing."""
-    cells = frame.to_numpy(object).T
-    return np.where(pd.isna(cells), "", cells)
 
 
 def unparsed_columns(frame: Any) -> list[int]:

@@ -14,8 +14,8 @@ import pandas as pd
 
 from sparsuit._runtime.types import Array
 from sparsuit.io.cells import MISSING
-from sparsuit.io.columns import WordColumns, cells_of, unparsed_columns
-from sparsuit.io.frames import table_of
+from sparsuit.io.columns import WordColumns, unparsed_columns
+from sparsuit.io.frames import cells_of, table_of
 from sparsuit.io.irregular import Rows, may_end_in_foot, sort_rows
 from sparsuit.io.layout import Layout, find_layout
 from sparsuit.io.table import Table

@@ -77,14 +77,19 @@ def table_of(
     )
 
 
+def cells_of(columns: Any) -> Array:
+    """The cells of a column, or one row of them for each of a frame's, with empty strings where they are missing."""
+    cells = columns.to_numpy(object).T
+    return np.where(pd.isna(cells), "", cells)
+
+
 def words_of(column: Any) -> Array:
     """As strings, which are empty where a cell is missing."""
     if column.dtype.kind in "iu" and not column.hasnans:
         return column.to_numpy().astype(f"U{max(len(str(column.min())), len(str(column.max())))}")
     if column.dtype.kind == "f" and are_whole(column.dropna().to_numpy(float)):
         column = column.map("{:.0f}".format, na_action="ignore")
-    cells = column.to_numpy(object)
-    words = list(map(str.strip, map(str, np.where(pd.isna(cells), "", cells).tolist())))
+    words = list(map(str.strip, map(str, cells_of(column).tolist())))
     longest = max(map(len, words), default=0)
     # NumPy pads every string to the longest, so one long remark would fill memory.
     return np.array(words, f"U{longest or 1}" if longest * len(words) < _LONGEST_COLUMN else object)
@@ -111,9 +116,10 @@ def _numbers_or_words(column: Any) -> Any:
         return column
     with contextlib.suppress(TypeError, ValueError):
         return pd.to_numeric(column)
-    if any(map(is_word, words_of(column).tolist())):
+    cells = words_of(column).tolist()
+    if any(map(is_word, cells)):
         return column
-    return pd.Series([number.value() if number else np.nan for number in map(read_number, words_of(column).tolist())])
+    return pd.Series([number.value() if number else np.nan for number in map(read_number, cells)])
 
 
 def _names_column(path: Path, frame: Any, used: list[int], header: list[str] | None, transpose: bool) -> int | None:

@@ -51,7 +51,8 @@ def with_columns_of(table: Table, model: Table, source: str) -> Table:
             order = np.array([places[name] for name in model.feature_names()])
     if order is None:
         return table
-    extra = [table.feature_names()[at] for at in np.setdiff1d(np.arange(table.values.shape[1]), order)]
+    names = table.feature_names()
+    extra = [names[at] for at in np.setdiff1d(np.arange(len(names)), order)]
     return replace(table.select(order), notes=[f"left out the columns {listed(extra)}"] if extra else [])
 
 

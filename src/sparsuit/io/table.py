@@ -104,13 +104,15 @@ class Table(Stored):
             numbers = " and ".join(str(self._position(each)) for each in (key, others[0]))
             raise ValueError(f"columns {numbers} are both named {column!r}; give the number of one")
         cells = self._others[key] if isinstance(key, str) else dense(self._columns([key])).ravel()
-        return cells, self.without(column)
+        return cells, self._without([key])
 
     def without(self, column: str) -> "Table":
         """The table without any column of this name or number."""
-        keys = self._require(column)
+        return self._without(self._require(column))
+
+    def _without(self, keys: list[int | str]) -> "Table":
         is_kept = np.ones(self.values.shape[1], bool)
-        is_kept[self.places(column)] = False
+        is_kept[[key for key in keys if isinstance(key, int)]] = False
         return replace(
             self if is_kept.all() else self.select(np.flatnonzero(is_kept)),
             text={name: cells for name, cells in self.text.items() if name not in keys},
