@@ -13,7 +13,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import sparsuit
-from sparsuit._runtime import blocks
+from sparsuit._runtime import chunks
 from tests import devices
 from tests.structures.examples import structures
 
@@ -110,8 +110,8 @@ def test_inputs_are_untouched(solve, problem):
 def test_threads_and_block_size_change_nothing(solve, problem, monkeypatch):
     A, y = problem[0], np.tile(problem[1], 4) * np.arange(1, 13)
     expected = solve(A, y, n_jobs=1).coef
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1)
-    monkeypatch.setattr(blocks, "INLINE_SECONDS", 0)
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(chunks, "INLINE_SECONDS", 0)
     assert_array_equal(solve(A, y, n_jobs=3).coef, expected)
 
 

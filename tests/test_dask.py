@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import sparsuit
-from sparsuit._runtime import blocks
+from sparsuit._runtime import chunks
 from sparsuit.cli import main
 from sparsuit.clustering import cluster, graphs
 from sparsuit.datasets import union_of_subspaces
@@ -74,7 +74,7 @@ def die_once(block, marker, block_id=None):
 
 @pytest.mark.parametrize("is_alone", [False, True])
 def test_a_worker_that_dies_changes_nothing(client, problem, tmp_path, monkeypatch, is_alone):
-    monkeypatch.setattr(blocks, "_REMOTE_SECONDS", 1e-4)
+    monkeypatch.setattr(chunks, "_REMOTE_SECONDS", 1e-4)
     A, y = problem
     fatal = da.from_array(y, (32, 700)).map_blocks(die_once, tmp_path / "died", meta=y[:0, :0])
     with start(1) if is_alone else contextlib.nullcontext(client) as connected:
@@ -83,7 +83,7 @@ def test_a_worker_that_dies_changes_nothing(client, problem, tmp_path, monkeypat
 
 
 def test_each_chunk_of_a_light_job_is_read_once(problem, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 10_000)
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 10_000)
     (A, y), reads = problem, []
     lazy = da.from_array(y, (32, 100)).map_blocks(lambda block: reads.append(1) or block, meta=y[:0, :0])
     sparsuit.omp(A, lazy, 4)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import sparsuit
-from sparsuit._runtime.blocks import join_parts
+from sparsuit._runtime.chunks import join_parts
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pseudo-terminals")
 
@@ -99,8 +99,10 @@ def test_a_single_job_counts_its_steps_at_a_terminal():
 @posix
 def test_compiling_is_announced_once_and_only_when_it_happens(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "lone.py").write_text("from sparsuit._runtime.jit import kernel\n@kernel\ndef run(x): return x")
-    script = "import lone; from sparsuit._runtime.blocks import run_each; run_each(lone.run, {}, n_jobs=2, progress={})"
+    (tmp_path / "lone.py").write_text(
+        "from sparsuit._runtime.compiler.jit import kernel\n@kernel\ndef run(x): return x"
+    )
+    script = "import lone; from sparsuit._runtime.chunks import run_each; run_each(lone.run, {}, n_jobs=2, progress={})"
     runs = ([1, 2.0], True), ([1, 2.0], True), ([1j], False)
     assert [shown_at_a_terminal(script.format(*run)).count("Compiling") for run in runs] == [1, 0, 0]
 
@@ -112,7 +114,7 @@ def test_compiling_is_announced_once_and_only_when_it_happens(tmp_path, monkeypa
 def test_editing_a_callee_or_a_constant_recompiles_its_users(tmp_path, callee, use):
     package = tmp_path / "demo"
     package.mkdir()
-    header = "import numpy as np\nfrom sparsuit._runtime.jit import inline, kernel\n"
+    header = "import numpy as np\nfrom sparsuit._runtime.compiler.jit import inline, kernel\n"
     (package / "caller.py").write_text(header + f"from demo.callee import value\n@kernel\ndef run(): return {use}")
     for value in 1, 22:
         (package / "callee.py").write_text(header + callee.format(value))
@@ -121,7 +123,7 @@ def test_editing_a_callee_or_a_constant_recompiles_its_users(tmp_path, callee, u
 
 @pytest.mark.parametrize("damage", ["short index", "short data", "unwritable data"])
 def test_a_damaged_cache_costs_one_compilation(tmp_path, damage):
-    (tmp_path / "lone.py").write_text("from sparsuit._runtime.jit import kernel\n@kernel\ndef run(): return 3")
+    (tmp_path / "lone.py").write_text("from sparsuit._runtime.compiler.jit import kernel\n@kernel\ndef run(): return 3")
 
     def answer_and_hits():
         script = "import lone; print(lone.run(), len(lone.run.stats.cache_hits))"
@@ -138,12 +140,12 @@ def test_a_damaged_cache_costs_one_compilation(tmp_path, damage):
 
 def test_a_generic_cpu_gets_no_instruction_of_the_host(tmp_path):
     (tmp_path / "lone.py").write_text(
-        "from sparsuit._runtime.jit import kernel\nfrom sparsuit._runtime.pairs import write_peaks\n"
+        "from sparsuit._runtime.compiler.jit import kernel\nfrom sparsuit._runtime.compiler.pairs import write_peaks\n"
         "@kernel\ndef run(vectors, rows, out): write_peaks(vectors, rows, out)"
     )
     script = """
         import numpy as np, lone
-        from sparsuit._runtime.pairs import ROWS_AT_ONCE as rows, VECTORS_AT_ONCE as vectors
+        from sparsuit._runtime.compiler.pairs import ROWS_AT_ONCE as rows, VECTORS_AT_ONCE as vectors
         out = np.zeros(vectors, "f")
         lone.run(np.full((1, vectors, 2), 3, "h"), np.full((rows, 2), -5, "h"), out)
         print(set(out.tolist()))
@@ -164,7 +166,7 @@ def test_without_the_compiler_files_are_read_and_solvers_say_why_not():
 
 def test_kernels_work_with_nowhere_to_cache(tmp_path):
     (tmp_path / "__pycache__").touch()
-    (tmp_path / "lone.py").write_text("from sparsuit._runtime.jit import kernel\n@kernel\ndef run(): return 3")
+    (tmp_path / "lone.py").write_text("from sparsuit._runtime.compiler.jit import kernel\n@kernel\ndef run(): return 3")
     blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "__pycache__"))
     assert python("import lone; print(lone.run())", cwd=tmp_path, env=os.environ | blocked).communicate()[0] == "3\n"
 

@@ -14,7 +14,7 @@ from sparsuit import SubspaceClustering
 from sparsuit.clustering import span
 from sparsuit.datasets import union_of_subspaces
 from sparsuit.metrics import clustering_accuracy, relative_error
-from sparsuit.pursuit import forms
+from sparsuit.pursuit.batched import forms
 
 
 def accuracy(X, y, **options):

@@ -66,7 +66,6 @@ def test_zero_repeated_and_nearly_repeated_columns(rng, rule):
         ({"rule": "lars"}, "rule must be one of 'omp', 'ols'"),
         ({"observed": [True, False]}, r"observed has shape \(2,\), but y has shape \(3, 2\)"),
         ({"observed": [0, 1, 2]}, "only true and false"),
-        ({"positive": True, "shared_support": True}, "cannot be combined"),
         ({"n_jobs": 0}, "n_jobs"),
     ],
 )

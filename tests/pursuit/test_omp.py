@@ -10,9 +10,9 @@ from scipy.optimize import nnls
 from sklearn.linear_model import orthogonal_mp
 
 from sparsuit import omp, self_express
-from sparsuit._runtime import blocks
+from sparsuit._runtime import chunks
 from sparsuit.datasets import overcomplete_dct
-from sparsuit.pursuit import engine, forms
+from sparsuit.pursuit.batched import engine, forms
 from sparsuit.pursuit.dictionary import with_gram, with_rough
 from tests import oracles
 
@@ -180,7 +180,7 @@ def test_run_to_the_end_it_is_least_squares(m, p, seed, rule):
 
 
 def test_a_mapped_file_is_coded_in_little_more_memory_than_the_result(rng, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 1 << 18)
     np.save(tmp_path / "y.npy", rng.standard_normal((60_000, 32), "f"))
     A, y = rng.standard_normal((32, 64), "f"), np.load(tmp_path / "y.npy", "r").T
     omp(A, y[:, :1000], 16)

@@ -8,8 +8,8 @@ from scipy import sparse
 import sparsuit as ss
 from sparsuit import datasets
 from sparsuit.metrics import relative_error
-from sparsuit.recovery import setting
-from sparsuit.recovery.field import PairField
+from sparsuit.recovery.passing import setting
+from sparsuit.recovery.passing.field import PairField
 from tests.structures.examples import structures
 
 LINE = ss.Line(512)
@@ -39,7 +39,7 @@ def test_probabilities_and_noise_are_reported(rng):
     assert_array_equal(fit.support, np.flatnonzero(x))
     assert fit.noise == pytest.approx(np.std(y - A @ x), rel=0.2)
     assert fit.residual_norm == pytest.approx(np.linalg.norm(y - A @ fit.coef))
-    assert (fit.method, fit.stop_reason) == ("structured", "converged")
+    assert (fit.method, fit.stop_reason) == ("pursuit", "converged")
 
 
 @pytest.mark.parametrize("name", [*structures(64), None])
@@ -61,7 +61,7 @@ def test_beliefs_on_a_tree_are_exact(rng):
     tree = ss.Tree([3, 3, 0, -1, 0])
     shares = np.array([[0.7, 0.1, 0.1, 0.1]])
     field, likelihood = (
-        PairField(tree.adjacency, np.zeros(5, int), np.zeros(5), 5, shares),
+        PairField(tree.adjacency, np.zeros(5, int), np.zeros(5), 5, shares, 0.9),
         rng.random((5, 4), np.float32),
     )
     joint = field._joint[0] / field._joint.sum()

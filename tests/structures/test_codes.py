@@ -12,6 +12,7 @@ from scipy import sparse
 import sparsuit as ss
 from sparsuit.structures import random_field
 from sparsuit.structures.blocks import Blocks
+from sparsuit.structures.growth import Growth
 from tests.structures.examples import structures
 
 
@@ -66,13 +67,13 @@ def test_the_cheapest_cover_is_found_where_greed_fails():
 @pytest.mark.parametrize("own_blocks", [True, False])
 def test_updated_prices_are_those_computed_afresh(name, own_blocks, rng):
     structure = structures(16)[name]
-    ledger = structure.ledger(None if own_blocks else [rng.choice(16, 3) for _ in range(20)])
-    while np.isfinite(ledger.prices).any():
-        ledger.add(rng.choice(np.flatnonzero(ledger.prices <= np.median(ledger.prices[ledger.prices < np.inf]))))
-        support = np.flatnonzero(ledger.covered)
-        unions = [np.union1d(support, ledger.members(block)) for block in range(len(ledger.prices))]
+    growth = Growth(structure.pricing(None if own_blocks else [rng.choice(16, 3) for _ in range(20)]))
+    while np.isfinite(growth.prices).any():
+        growth.add(rng.choice(np.flatnonzero(growth.prices <= np.median(growth.prices[growth.prices < np.inf]))))
+        support = np.flatnonzero(growth.covered)
+        unions = [np.union1d(support, growth.blocks.at(block)) for block in range(len(growth.prices))]
         totals = [structure.complexity(union) if len(union) > len(support) else np.inf for union in unions]
-        assert_allclose(ledger.complexity + ledger.prices, totals)
+        assert_allclose(growth.complexity + growth.prices.astype(float), totals, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

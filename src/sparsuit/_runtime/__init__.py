@@ -1,1 +1,1 @@
-"""What every package stands on: compilation, input checks and running blocks of work."""
+"""What every package stands on: compilation, input checks and running chunks of work."""

@@ -11,6 +11,8 @@ from sparsuit._runtime.devices import Foreign
 from sparsuit._runtime.distributed import gather_sparse, is_dask
 from sparsuit._runtime.types import Array, Matrix
 
+_SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
+
 
 def as_numbers(name: str, value: Any, *, ndims: Collection[int] = (2,), in_place: bool = False) -> Matrix:
     """`value` as a numeric NumPy or SciPy sparse array, without a copy where it is one already.
@@ -90,8 +92,12 @@ def as_points(name: str, value: Any, *, in_place: bool = False) -> Matrix:
 
 def precision_of(*arrays: Matrix) -> float:
     """The machine epsilon of float32 if all the arrays are that narrow, or else of float64."""
-    is_single = all(np.dtype(array.dtype).char in "efF" for array in arrays)
-    return float(np.finfo(np.float32 if is_single else np.float64).eps)
+    are_narrow = all(np.dtype(array.dtype).char in "efF" for array in arrays)
+    return _SINGLE if are_narrow else _DOUBLE
+
+
+def is_single(precision: float) -> bool:
+    return precision >= _SINGLE
 
 
 def check_finite(name: str, array: Matrix, *, where: Array | None = None) -> None:

@@ -14,7 +14,7 @@ from sparsuit._runtime.types import Array
 Tensor = Any
 
 _DLPACK_GPUS = 2, 10, 13  # CUDA, ROCm and managed CUDA
-# A block may take this share of a GPU's memory, or this many bytes of any other device's.
+# A chunk may take this share of a GPU's memory, or this many bytes of any other device's.
 _GPU_SHARE, _OTHER_BYTES = 1 / 24, 64 << 20
 _HALVES = {"float64": "float32", "complex128": "complex64"}
 

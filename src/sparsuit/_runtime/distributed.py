@@ -1,4 +1,4 @@
-"""Run blocks of work on a Dask cluster. Dask is imported only when a client is given."""
+"""Run chunks of work on a Dask cluster. Dask is imported only when a client is given."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sparsuit._runtime.blas import serial_blas
 from sparsuit._runtime.types import Array, Matrix
 
-# Blocks in flight for each worker thread: enough to hide the transfers, and few enough to bound memory.
+# Chunks in flight for each worker thread: enough to hide the transfers, and few enough to bound memory.
 _AHEAD = 3
 _MAX_RESENDS = 2
 
@@ -81,7 +82,5 @@ def results_from(client: Any, work: Callable[[Any, Array], Any], inputs: Iterabl
 
 
 def _run(work: Callable[[Any, Array], Any], given: Any) -> Any:
-    from sparsuit._runtime.blocks import serial_blas
-
     with serial_blas():
         return work(given, np.zeros(1, np.bool_))

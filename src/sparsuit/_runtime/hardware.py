@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sparsuit._runtime.blocks import thread_count
+from sparsuit._runtime.chunks import thread_count
 from sparsuit._runtime.devices import Device
 
 

@@ -1,11 +1,13 @@
 """Norms that neither overflow nor underflow, and rows divided by them."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.jit import inline, kernel
-from sparsuit._runtime.lanes import padded_zeros
-from sparsuit._runtime.rows import dot, set_scaled
+from sparsuit._runtime.compiler.jit import inline, kernel
+from sparsuit._runtime.compiler.lanes import padded_zeros
+from sparsuit._runtime.compiler.rows import dot, set_scaled
 from sparsuit._runtime.types import Array, Matrix
 
 # A smaller norm counts as zero, since its reciprocal must be finite.
@@ -26,10 +28,22 @@ def unit_rows(matrix: Matrix) -> tuple[Matrix, Array]:
     return csr, norms
 
 
+def column_norms(matrix: Matrix) -> Array:
+    """Of a real or complex matrix."""
+    parts = (matrix.real, matrix.imag) if matrix.dtype.kind == "c" else (matrix,)
+    return np.hypot.reduce([unit_rows(part.T)[1] for part in parts])
+
+
 @inline
 def safe_norm(vector: Array) -> float:
     """The norm of a padded vector, even where its squares would overflow or underflow."""
     return _safe_root(dot(vector, vector, len(vector)), vector)
+
+
+@inline
+def safe_scale(norm: float) -> float:
+    """A power of two to divide a signal by. Most stay as they are, so that exact data gives exact coefficients."""
+    return 1.0 if 1e-3 < norm < 1e3 else math.ldexp(0.5, max(math.frexp(norm)[1], -1000))
 
 
 @inline

@@ -11,6 +11,8 @@ import numpy as np
 from sparsuit._runtime.types import Array, Matrix
 
 _NORM_PROBES = 32
+# The matrix of such an operator takes no more products than a solver would, and 32 MB.
+_SMALL_SIDE, _SMALL_ENTRIES = 512, 1 << 22
 # A real convolution done by FFT in single precision leaves an imaginary part below this share.
 _ROUNDING = 1e-6
 
@@ -116,6 +118,20 @@ class Operator:
         return Operator(
             lambda x: self.forward(x * factors), lambda y: self.adjoint(y) * factors, self.shape, self.is_complex
         )
+
+    @property
+    def is_small(self) -> bool:
+        return min(self.shape) <= _SMALL_SIDE and math.prod(self.shape) <= _SMALL_ENTRIES
+
+    def as_matrix(self) -> Array:
+        """Row by row if there are fewer and the adjoint is exact, or else column by column."""
+        (m, n), dtype = self.shape, np.complex128 if self.is_complex else np.float64
+        if m < n:
+            matrix = np.array([self.adjoint(np.eye(1, m, row, dtype)[0]) for row in range(m)]).conj()
+            x = self.probe(n, np.random.default_rng(0))
+            if np.linalg.norm(matrix @ x - self.forward(x)) <= 1e-13 * np.linalg.norm(matrix @ x):
+                return matrix
+        return np.array([self.forward(np.eye(1, n, column, dtype)[0]) for column in range(n)]).T
 
     def probe(self, length: int, rng: np.random.Generator) -> Array:
         """Random entries of magnitude 1."""

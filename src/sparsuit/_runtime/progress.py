@@ -21,11 +21,11 @@ def is_shown(progress: bool) -> bool:
     return progress and os.isatty(2)
 
 
-def with_bar(finished: Iterable[Result], blocks: list[slice]) -> Iterator[Result]:
-    """The results of consecutive blocks, under a bar that counts their items."""
-    with _watching(), _bar(total=blocks[-1].stop, unit="", unit_scale=True) as bar:
-        for block, result in zip(blocks, finished, strict=True):
-            bar.update(block.stop - block.start)
+def with_bar(finished: Iterable[Result], chunks: list[slice]) -> Iterator[Result]:
+    """The results of consecutive chunks, under a bar that counts their items."""
+    with _watching(), _bar(total=chunks[-1].stop, unit="", unit_scale=True) as bar:
+        for chunk, result in zip(chunks, finished, strict=True):
+            bar.update(chunk.stop - chunk.start)
             yield result
 
 
@@ -42,6 +42,10 @@ def counting_steps(progress: bool) -> Iterator[None]:
             yield
         finally:
             _step_counter.reset(token)
+
+
+def is_counting() -> bool:
+    return _step_counter.get() is not None
 
 
 def count_step() -> None:

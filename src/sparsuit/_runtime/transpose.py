@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsuit._runtime.jit import kernel, read_only
+from sparsuit._runtime.compiler.jit import kernel, read_only
 from sparsuit._runtime.types import Array
 
 _STRIP = 8

@@ -17,13 +17,26 @@ from sparsuit.cli.tables import Reader, check_complete, reading_options
     metavar="FORM",
     help="line, grid:120x160, wavelet:64x64[:db4], groups:FILE, tree:FILE or graph:FILE.",
 )
+@click.option("--positive", is_flag=True, help="No entry of x is negative.")
+@click.option("--noise", type=click.FloatRange(0), help="The noise's standard deviation, if it is known.")
 @click.option("--shared-support", is_flag=True, help="The columns of Y are channels with one support.")
 @click.option("--real", is_flag=True, help="The signal is real, though the measurements are complex.")
 @reading_options("Both files have measurements in columns.")
 def recover(
-    run: Run, matrix: str, measurements: str, form: str | None, shared_support: bool, real: bool, **reading: Any
+    run: Run,
+    matrix: str,
+    measurements: str,
+    form: str | None,
+    positive: bool,
+    noise: float | None,
+    shared_support: bool,
+    real: bool,
+    **reading: Any,
 ) -> None:
     """Estimate x from Y = A x + noise. A and Y have a row for each measurement.
+
+    The result has a row for each feature: name, coef, probability, std and credible_set. Features with one
+    number there, other than 0, together hold a nonzero with a probability of 95%.
 
     \b
     Example:
@@ -49,7 +62,16 @@ def recover(
         if form is None
         else sparsuit.io.read_structure(form, len(names), table.column_names).bind(len(names), names)
     )
-    fit = sparsuit.recover(A, signals.values, structure, shared_support=shared_support, real=real, n_jobs=run.n_jobs)
+    fit = sparsuit.recover(
+        A,
+        signals.values,
+        structure,
+        positive=positive,
+        noise=noise,
+        shared_support=shared_support,
+        real=real,
+        n_jobs=run.n_jobs,
+    )
     run.say(
         f"Found {np.mean([len(each) for each in fit.support]):.0f} likely nonzeros of {len(names):,}, and noise "
         f"{fit.noise.mean():.3g}. "
@@ -59,11 +81,17 @@ def recover(
         prediction_error=fit.prediction_error,
         residual_norm=fit.residual_norm,
         method=fit.method,
+        credible_sets=[[[names[at] for at in each] for each in sets] for sets in fit.credible_sets],
     )
     columns: dict[str, Any] = {"name": names}
     for at in range(fit.coef.shape[1]):
         ending = f"_{at}" if fit.coef.shape[1] > 1 else ""
         columns |= {f"coef{ending}": fit.coef[:, at], f"probability{ending}": fit.probability[:, at]}
+    for at, sets in enumerate(fit.credible_sets):  # after the others, which keep their places
+        ending, numbers = f"_{at}" if fit.coef.shape[1] > 1 else "", np.zeros(len(names), int)
+        for number, members in enumerate(sets, 1):
+            numbers[members] = number
+        columns |= {f"std{ending}": fit.std[:, at], f"credible_set{ending}": numbers}
     shape = getattr(structure, "layout", getattr(structure, "shape", None))
     run.finish(
         columns, lambda figure: sparsuit.plot.recovery(fit, shape, ax=figure.subplots()), lambda: fit.coef.squeeze()

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import map_rows, run_each
 from sparsuit._runtime.checks import dense
+from sparsuit._runtime.chunks import map_rows, run_each
 from sparsuit._runtime.types import Array, Matrix
 
 # Squared singular values below this share of the largest are rounding.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import run_each
 from sparsuit._runtime.checks import dense
+from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
 
 _BLOCK_ENTRIES = 1 << 18

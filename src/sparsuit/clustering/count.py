@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.blocks import run_each
+from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.choose import Options
 from sparsuit.clustering.graphs import Affinity, build_family, in_families

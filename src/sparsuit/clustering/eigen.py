@@ -7,9 +7,9 @@ block of vectors instead, sharpening it with Chebyshev polynomials.
 import numpy as np
 from scipy import linalg
 
-from sparsuit._runtime.jit import lanes_kernel
-from sparsuit._runtime.lanes import padded, padded_zeros
-from sparsuit._runtime.rows import SparseRows, add_scaled, combine, set_scaled
+from sparsuit._runtime.compiler.jit import lanes_kernel
+from sparsuit._runtime.compiler.lanes import padded, padded_zeros
+from sparsuit._runtime.compiler.rows import SparseRows, add_scaled, combine, set_scaled
 from sparsuit._runtime.types import Array, Matrix
 
 _DENSE_UP_TO = 200

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import run_each
+from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.axes import principal_axes

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import block_size, join_parts, run_blocks
+from sparsuit._runtime.chunks import chunk_size, join_parts, run_chunks
+from sparsuit._runtime.compiler.jit import lanes_kernel
+from sparsuit._runtime.compiler.lanes import largest, load, maximum, padded, width
 from sparsuit._runtime.devices import Device, Tensor, to_host
 from sparsuit._runtime.hardware import Hardware
-from sparsuit._runtime.jit import lanes_kernel
-from sparsuit._runtime.lanes import largest, load, maximum, padded, width
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.device.batch import can_hold
 
@@ -45,14 +45,14 @@ def most_similar(
         work = functools.partial(search._replace(targets=_in_groups(device, targets)).on_device, device)
         size, seconds = max(device.block_bytes // (24 * n_targets), 1), 0.0
     elif hardware.client is not None:
-        size *= block_size(
+        size *= chunk_size(
             n_queries // size,
             seconds_each=seconds * size,
             bytes_each=16 * size * n_features,
             at_least=1,
             is_remote=True,
         )
-    indices, values = run_blocks(
+    indices, values = run_chunks(
         work,
         n_queries,
         size,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsuit._runtime.blocks import run_each
+from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.judge import Judge
 from sparsuit.clustering.spectral import embed, indicator, leakage, links_between, renumber, round_embedding

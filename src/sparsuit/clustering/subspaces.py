@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import map_rows
+from sparsuit._runtime.chunks import map_rows
 from sparsuit._runtime.types import Array, Matrix
 
 STANDING = np.dtype([("label", np.intp), ("confidence", np.float64), ("outlier_score", np.float64)])

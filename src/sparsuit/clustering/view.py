@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, sparse
 
-from sparsuit._runtime.blocks import map_rows
+from sparsuit._runtime.chunks import map_rows
 from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.axes import principal_axes

@@ -6,6 +6,10 @@ import numpy as np
 
 from sparsuit._runtime.types import Array
 from sparsuit.structures.base import Structure
+from sparsuit.structures.growth import Growth
+
+# Of a price, which is held in single precision.
+_ROUNDING = 1e-4
 
 
 def strongly_sparse_line(
@@ -37,14 +41,15 @@ def structured_signal(structure: Structure, n_blocks: int, *, connected: bool = 
     That is whole groups, a rooted subtree, or patches of a grid. With `connected`, each block after
     the first is one of the cheapest, so that on a graph the support grows as one region.
     """
-    rng, ledger = np.random.default_rng(random_state), structure.ledger()
+    rng, growth = np.random.default_rng(random_state), Growth(structure.pricing())
     for step in range(n_blocks):
-        limit = ledger.prices.min() + 1 if connected and step else np.finfo(float).max
-        if len(choices := np.flatnonzero((ledger.prices <= limit) & np.isfinite(ledger.prices))) == 0:
+        prices = growth.prices
+        limit = prices.min() + 1 + _ROUNDING if connected and step else np.inf
+        if len(choices := np.flatnonzero((prices <= limit) & np.isfinite(prices))) == 0:
             raise ValueError(f"n_blocks is {n_blocks}, but {step} blocks already cover every feature")
-        ledger.add(rng.choice(choices))
+        growth.add(rng.choice(choices))
     n = structure.n_features
-    return ledger.covered * rng.uniform(0.5, 1.5, n) * rng.choice([-1, 1], n)
+    return growth.covered * rng.uniform(0.5, 1.5, n) * rng.choice([-1, 1], n)
 
 
 def _apportion(total: int, shares: Array) -> Array:

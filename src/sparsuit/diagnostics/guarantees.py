@@ -15,6 +15,7 @@ from sparsuit._runtime.checks import as_numbers, as_points, check_amount, dense
 from sparsuit._runtime.types import Array
 from sparsuit.diagnostics.quantities import Quantity
 from sparsuit.structures.base import Structure, check_structure
+from sparsuit.structures.growth import Growth
 from sparsuit.structures.unstructured import Unstructured
 
 _ENUMERABLE = 12
@@ -43,14 +44,15 @@ def vector_complexity(coef: Any, structure: Structure) -> Quantity:
         return Quantity(_complexity(structure, support))
     if len(outside) <= _ENUMERABLE:
         return Quantity(min(_complexity(structure, np.append(support, extra)) for extra in _subsets(outside)))
-    ledger, least = structure.ledger(), _complexity(structure, support)
-    while (news := ledger.blocks @ ((values != 0) & ~ledger.covered)).any():  # cover it with blocks
-        ledger.add(int(np.argmax(news / np.maximum(ledger.prices, 1e-9))))
+    growth, least = Growth(structure.pricing()), _complexity(structure, support)
+    blocks = growth.blocks.matrix(len(values))
+    while (news := blocks @ ((values != 0) & ~growth.covered)).any():  # cover it with blocks
+        growth.add(int(np.argmax(news / np.maximum(growth.prices, 1e-9))))
     while True:
-        least = min(least, _complexity(structure, np.flatnonzero(ledger.covered)))
-        if ledger.prices.min() >= 0:
+        least = min(least, _complexity(structure, np.flatnonzero(growth.covered)))
+        if growth.prices.min() >= 0:
             return Quantity(least, "overestimate")
-        ledger.add(int(ledger.prices.argmin()))
+        growth.add(int(growth.prices.argmin()))
 
 
 def restricted_eigenvalues(X: Any, structure: Structure, budget: float) -> Extremes:
@@ -177,9 +179,9 @@ def _subsets(features: Array) -> Iterator[Array]:
 
 def _random_supports(structure: Structure, budget: float) -> Iterator[Array]:
     """Supports grown block by block until the budget is spent, cheap blocks being likelier."""
-    rng, empty = np.random.default_rng(0), structure.ledger()
+    rng, pricing = np.random.default_rng(0), structure.pricing()
     for _ in range(_RANDOM_SUPPORTS):
-        ledger = empty.copy()
-        while np.isfinite(ledger.prices).any() and ledger.complexity <= budget:
-            ledger.add(int(np.argmin(ledger.prices - 3 * rng.gumbel(size=len(ledger.prices)))))
-            yield np.flatnonzero(ledger.covered)
+        growth = Growth(pricing)
+        while np.isfinite(growth.prices).any() and growth.complexity <= budget:
+            growth.add(int(np.argmin(growth.prices - 3 * rng.gumbel(size=len(growth.prices)))))
+            yield np.flatnonzero(growth.covered)

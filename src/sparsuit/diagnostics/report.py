@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import serial_blas
+from sparsuit._runtime.blas import serial_blas
 from sparsuit._runtime.checks import as_points
 from sparsuit._runtime.types import Array
 from sparsuit.clustering.fit_subspaces import fit_subspaces

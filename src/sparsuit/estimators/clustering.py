@@ -11,8 +11,9 @@ from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sparsuit._runtime.blocks import map_rows, serial_blas
+from sparsuit._runtime.blas import serial_blas
 from sparsuit._runtime.checks import as_points, check_choice, check_count, check_finite
+from sparsuit._runtime.chunks import map_rows
 from sparsuit._runtime.devices import fetched, home_of
 from sparsuit._runtime.distributed import computed, is_dask
 from sparsuit._runtime.hardware import Hardware

@@ -16,8 +16,9 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_array, resample
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sparsuit._runtime.blocks import run_each, serial_blas
+from sparsuit._runtime.blas import serial_blas
 from sparsuit._runtime.checks import check_count, check_indices, plain_array
+from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.progress import counting_steps
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from sparsuit._runtime.jit import inline, kernel
+from sparsuit._runtime.compiler.jit import inline, kernel
 from sparsuit._runtime.types import Array
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from sparsuit._runtime.blocks import run_each
 from sparsuit._runtime.checks import as_numbers, check_amount, check_finite, check_mask
+from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.shapes import split_shape
 from sparsuit._runtime.types import Array
 from sparsuit.datasets.dictionaries import overcomplete_dct

@@ -1,25 +1,32 @@
 """Images from linear measurements, under a wavelet-tree prior."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsuit._runtime.blocks import run_stepwise
 from sparsuit._runtime.checks import as_numbers, check_finite
+from sparsuit._runtime.chunks import run_chunks
 from sparsuit._runtime.operators import Operator, as_linear_operator, flat_measurements, is_operator
 from sparsuit._runtime.shapes import split_shape
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.shifts import without_grid
 from sparsuit.imaging.wavelets import ImageBasis
 from sparsuit.pursuit.problem import Problem
-from sparsuit.recovery.attempts import SOLVED
-from sparsuit.recovery.recover import Solver
+from sparsuit.recovery.candidates import choose
+from sparsuit.recovery.estimate import Estimate
+from sparsuit.recovery.passing.prior import MAGNITUDES
+from sparsuit.recovery.passing.runs import run_passing
+from sparsuit.recovery.passing.setting import settings
+from sparsuit.recovery.searched import best_support, pursue
+from sparsuit.recovery.task import Shared, Task
 from sparsuit.structures.graphs import check_shape
 
 # An operator that passes less than this share of a flat image, beside a random one, cannot tell its level.
 _BLIND = 0.1
+# Relative squared errors in prediction: one that no photograph leaves, and one that only an exactly sparse image does.
+_FAILED, _EXACT = 0.3, 1e-7
 
 
 def reconstruct(
@@ -66,18 +73,35 @@ def reconstruct(
     check_finite("y", y)
     y, means = _without_means(operator, y, real) if is_by_colour else (y, np.zeros(1))
     basis = ImageBasis(sides, 1 if is_by_colour else n_colours, wavelet)
-    problem = Problem(basis.under(operator), y, shared_support=True, real=real)
+    problem = Problem(basis.under(operator), y, shared_support=True, real=real, tabulate=False)
+    shared = Shared(problem, basis.structure)
 
-    def work(task: slice, cancelled: Array) -> Array:
-        setting, attempt = Solver(problem, basis.structure).solve(task, cancelled)
-        if attempt is None:
-            return np.zeros((problem.signals_per_task, basis.structure.n_features))
-        if attempt.prior is None or attempt.belief.surprise < SOLVED:
-            return setting.to_caller(attempt.belief.posterior.mean)
-        return setting.to_caller(without_grid(setting, attempt.belief, attempt.prior, basis, cancelled))
+    def work(chunk: slice, cancelled: Array) -> Array:
+        task = Task(shared, problem.values(chunk), None, cancelled)
+        coef = np.zeros((problem.signals_per_task, basis.structure.n_features), task.signals.dtype)
+        if len(task.signals):
+            coef[task.kept] = _solve(task, basis) * task.scale
+        return coef
 
-    images = [basis.synthesise(row) for row in run_stepwise(work, 1, n_jobs=1, progress=progress)[0]]
+    images = [basis.synthesise(row) for row in run_chunks(work, 1, 1, n_jobs=1, progress=progress)[0]]
     return np.concatenate(images, axis=-1) + means if is_by_colour else images[0].reshape(shape)
+
+
+def _solve(task: Task, basis: ImageBasis) -> Array:
+    best = choose(task, _candidates(task))
+    if best.estimate.details is None or best.error < _EXACT:
+        return best.estimate.coef
+    setting, prior, belief = best.estimate.details
+    return setting.to_task(without_grid(setting, belief, prior, basis, task.cancelled))
+
+
+def _candidates(task: Task) -> Iterator[Estimate]:
+    """An image is seldom exactly sparse, so the pursuit is tried only where message passing fails."""
+    structure = task.shared.structure
+    first = run_passing(task, next(settings(task, False)), structure, MAGNITUDES)
+    yield first
+    if first.details.belief.loo_error > _FAILED:
+        yield best_support(task, pursue(task, structure)).estimate
 
 
 def _without_means(operator: Any, y: Array, real: bool) -> tuple[Array, Array]:

@@ -4,9 +4,9 @@ import numpy as np
 
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.wavelets import ImageBasis
-from sparsuit.recovery.passing import Belief, pass_messages
-from sparsuit.recovery.prior import Posterior, Prior
-from sparsuit.recovery.setting import Setting
+from sparsuit.recovery.passing.prior import Posterior, Prior
+from sparsuit.recovery.passing.rounds import Belief, pass_messages
+from sparsuit.recovery.passing.setting import Setting
 
 _PASSING_SHIFTS, _PASSING_ROUNDS = 4, 10
 _ROUNDS, _AVERAGED, _MOMENTUM = 30, 12, 0.6
@@ -19,8 +19,8 @@ def without_grid(setting: Setting, belief: Belief, prior: Prior, basis: ImageBas
     if any(step.favours_bands for step in setting.steps):
         return _alternate(setting, belief, _Shifted(prior, basis, 1))
     shifted = _Shifted(prior, basis, _PASSING_SHIFTS)
-    better = pass_messages(setting.steps, setting.signals, shifted, belief.guess, cancelled, _PASSING_ROUNDS)
-    return (better if better.surprise < 1.2 * belief.surprise else belief).posterior.mean
+    better = pass_messages(setting, shifted, belief.guess, cancelled, _PASSING_ROUNDS)
+    return (better if better.loo_error < 1.2 * belief.loo_error else belief).posterior.mean
 
 
 class _Shifted:
@@ -31,7 +31,7 @@ class _Shifted:
         self.widest, self.least_noise_share = prior.widest, prior.least_noise_share
         self._rng = np.random.default_rng(0)
 
-    def denoise(self, noisy: Array, noise: Array, surprise: float | None) -> Posterior:
+    def denoise(self, noisy: Array, noise: Array, loo_error: float | None) -> Posterior:
         basis, axes = self._basis, tuple(range(len(self._basis.shape) - 1))
         images = [basis.synthesise(row) for row in noisy]
         total, variance = np.zeros((len(images), *basis.shape), noisy.dtype), np.zeros(noisy.shape)
@@ -39,7 +39,7 @@ class _Shifted:
         for index in range(self._n_shifts):  # consecutive ones differ at the finest scale
             shift = ((first + index) >> np.array(axes)) % 2 + 2 * self._rng.integers(8, size=len(axes))
             moved = np.array([basis.analyse(np.roll(image, shift, axes)) for image in images])
-            posterior = self._prior.denoise(moved, noise, surprise)
+            posterior = self._prior.denoise(moved, noise, loo_error)
             total += [np.roll(basis.synthesise(row), -shift, axes) for row in posterior.mean]
             variance += posterior.variance
         mean = np.array([basis.analyse(image / self._n_shifts) for image in total])

@@ -1,17 +1,17 @@
 """A dictionary as the kernels take it: real columns of unit norm, and the rough copies that a form needs."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import run_blocks
 from sparsuit._runtime.checks import check_finite, dense
-from sparsuit._runtime.jit import kernel
-from sparsuit._runtime.lanes import padded, padded_zeros
+from sparsuit._runtime.chunks import run_chunks
+from sparsuit._runtime.compiler.jit import kernel
+from sparsuit._runtime.compiler.lanes import padded, padded_zeros
+from sparsuit._runtime.compiler.pairs import ROWS_AT_ONCE
+from sparsuit._runtime.compiler.rows import Rows, SparseRows
 from sparsuit._runtime.norms import normalise_rows, unit_rows
-from sparsuit._runtime.pairs import ROWS_AT_ONCE
-from sparsuit._runtime.rows import Rows, SparseRows
 from sparsuit._runtime.transpose import transpose
 from sparsuit._runtime.types import Array, Matrix
 
@@ -26,10 +26,16 @@ FULL_SCALE = 32767
 GRAM_UNIT = 1 / FULL_SCALE
 #: Rounded atoms come in groups of this many.
 GROUP = 4 * ROWS_AT_ONCE
+#: How a step finds every column's product with the residual. `batched/batch.py` describes them.
+RESIDUAL, GRAM, PEAKS = 0, 1, 2
 _GRAM_TILE = 512
 _NO_GRAM = np.zeros((0, 0))
 _NO_ROUGH = np.zeros((0, 0), np.float32)
 _NO_INTEGERS = np.zeros((0, 0), np.int16)
+
+
+class NotFiniteError(ValueError):
+    """A signal has a NaN or an infinity, or its norm overflows."""
 
 
 class Dictionary(NamedTuple):
@@ -48,6 +54,8 @@ class Dictionary(NamedTuple):
     rounded: Array  # `columns` in int16, or empty
     product_error: float  # bounds the error of a unit vector times `rough`
     gram_error: float  # bounds the error of an entry of `rough_gram`
+    form: int = RESIDUAL
+    has_exact_gram: bool = False
 
 
 def make_dictionary(planes: list[Matrix], *, name: str = "A") -> Dictionary:
@@ -88,20 +96,34 @@ def as_matrix(dictionary: Dictionary) -> Matrix:
     return sparse.csr_array((columns.values, columns.indices, columns.starts), shape)
 
 
+def with_given_lengths(dictionary: Dictionary) -> Dictionary:
+    """With every column divided by the longest one's norm, in place of its own."""
+    columns, longest = dictionary.columns, dictionary.norms.max()
+    lengths, norms = dictionary.norms / longest, longest * (dictionary.norms > 0)
+    if isinstance(columns, SparseRows):
+        scaled = columns._replace(values=columns.values * np.repeat(lengths, np.diff(columns.starts)))
+        return dictionary._replace(columns=scaled, norms=norms)
+    return dictionary._replace(
+        columns=np.multiply(columns, lengths[:, None], out=padded_zeros(columns.shape)), norms=norms
+    )
+
+
 def with_rough(dictionary: Dictionary, *, masked: bool) -> Dictionary:
     """Add what a screen multiplies by, in place of the rounded columns."""
     if isinstance(rough := dictionary.rough, SparseRows):
         return dictionary._replace(rough_squares=rough._replace(values=rough.values**2)) if masked else dictionary
     rough = padded_zeros(dictionary.columns.shape[::-1], np.float32)
     transpose(dictionary.columns, rough)
-    return dictionary._replace(rough=rough, rough_squares=rough**2 if masked else rough, rounded=_NO_INTEGERS)
+    return dictionary._replace(
+        rough=rough, rough_squares=rough**2 if masked else rough, rounded=_NO_INTEGERS, form=RESIDUAL
+    )
 
 
 def with_rounded(dictionary: Dictionary) -> Dictionary:
     n_columns, length = dictionary.columns.shape
     rounded = padded_zeros((-(-n_columns // GROUP) * GROUP, length), np.int16)
-    _round(dictionary.columns.reshape(-1), rounded.reshape(-1))
-    return dictionary._replace(rounded=rounded)
+    round_scaled(dictionary.columns.reshape(-1), 1.0, rounded.reshape(-1))
+    return dictionary._replace(rounded=rounded, form=PEAKS)
 
 
 def with_gram(dictionary: Dictionary, *, exact: bool, n_jobs: int | None) -> Dictionary:
@@ -115,34 +137,19 @@ def with_gram(dictionary: Dictionary, *, exact: bool, n_jobs: int | None) -> Dic
     tiles = [slice(at, min(at + _GRAM_TILE, n)) for at in range(0, n, _GRAM_TILE)]
     pairs = [(rows, others) for i, rows in enumerate(tiles) for others in tiles[i:]]
 
-    def fill_tile(block: slice, _: Array) -> None:
-        rows, others = pairs[block.start]
+    def fill_tile(chunk: slice, _: Array) -> None:
+        rows, others = pairs[chunk.start]
         tile = dense(source[rows] @ source[others].T)
         if exact:
             _set_symmetric(gram, rows, others, tile)
         integers = np.empty(tile.shape, np.int16)
-        _round(tile.ravel(), integers.reshape(-1))
+        round_scaled(tile.ravel(), 1.0, integers.reshape(-1))
         _set_symmetric(rough_gram, rows, others, integers)
 
     seconds = min(n, _GRAM_TILE) ** 2 * source.shape[1] * 3e-11
-    run_blocks(fill_tile, len(pairs), 1, n_jobs=n_jobs, seconds_each=seconds)
+    run_chunks(fill_tile, len(pairs), 1, n_jobs=n_jobs, seconds_each=seconds)
     error = GRAM_UNIT / 2 + (0 if exact or is_sparse else dictionary.product_error)
-    return dictionary._replace(gram=gram, rough_gram=rough_gram, gram_error=error)
-
-
-def realigned(dictionary: Dictionary) -> Dictionary:
-    """A copy for kernels, of one that has travelled: its arrays arrive read-only, and at any address."""
-
-    def fresh(field: Any) -> Any:
-        if isinstance(field, SparseRows):
-            return SparseRows(*map(np.array, field))
-        if not isinstance(field, np.ndarray):
-            return field
-        copy = padded_zeros(field.shape, field.dtype.type)
-        copy[:] = field
-        return copy
-
-    return Dictionary(*map(fresh, dictionary))
+    return dictionary._replace(gram=gram, rough_gram=rough_gram, gram_error=error, form=GRAM, has_exact_gram=exact)
 
 
 def _set_symmetric(matrix: Array, rows: slice, others: slice, tile: Array) -> None:
@@ -152,6 +159,7 @@ def _set_symmetric(matrix: Array, rows: slice, others: slice, tile: Array) -> No
 
 
 @kernel
-def _round(values: Array, out: Array) -> None:
+def round_scaled(values: Array, scale: float, out: Array) -> None:
+    """`scale * values`, which lie between -1 and 1, in 16-bit integers."""
     for i in range(len(values)):
-        out[i] = np.int32(np.rint(min(max(values[i] * FULL_SCALE, -FULL_SCALE), FULL_SCALE)))
+        out[i] = np.int32(np.rint(min(max(values[i] * (scale * FULL_SCALE), -FULL_SCALE), FULL_SCALE)))

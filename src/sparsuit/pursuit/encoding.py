@@ -51,14 +51,17 @@ class Encoding(NamedTuple):
             return parts.transpose(1, 0, 2).reshape(1, parts.shape[1], -1)
         return parts.reshape(-1, self.signals_per_task * parts.shape[1], parts.shape[2])
 
+    def by_signal(self, coef: Array) -> Array:
+        """(n_atoms, signals_per_task), from (n_atoms, n_planes, n_channels) or from that."""
+        if coef.ndim == 2:
+            return coef
+        coef = coef.transpose(0, 2, 1) if self.has_complex_atoms else coef
+        coef = coef.reshape(len(coef), self.signals_per_task, 1 + self.is_complex)
+        return coef[..., 0] + 1j * coef[..., 1] if self.is_complex else coef[..., 0]
+
     def restore(self, codes: Codes, dtype: Any) -> Codes:
-        """Codes for each signal, from those for each task: (n_planes, n_channels) or (n_signals,) to an atom."""
-        coef, copies = codes.coef, self.signals_per_task
-        if coef.ndim == 3:
-            coef = coef.transpose(0, 2, 1) if self.has_complex_atoms else coef
-            coef = coef.reshape(len(coef), copies, 1 + self.is_complex)
-            coef = coef[..., 0] + 1j * coef[..., 1] if self.is_complex else coef[..., 0]
-        coef = coef.T.astype(dtype, copy=False).ravel()
+        """Codes for each signal, from those for each task."""
+        coef, copies = self.by_signal(codes.coef).T.astype(dtype, copy=False).ravel(), self.signals_per_task
         return (
             codes._replace(coef=coef)
             if copies == 1

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.jit import inline, routine, view
-from sparsuit._runtime.lanes import load, padded_zeros, repeat, store, total, width
-from sparsuit._runtime.reference import by_reference
-from sparsuit._runtime.rows import add_row, add_scaled, combine, dot, fill, row_dot, set_scaled
+from sparsuit._runtime.compiler.jit import inline, routine, view
+from sparsuit._runtime.compiler.lanes import load, padded_zeros, repeat, store, total, width
+from sparsuit._runtime.compiler.reference import by_reference
+from sparsuit._runtime.compiler.rows import add_row, add_scaled, combine, dot, fill, row_dot, set_scaled
 from sparsuit._runtime.types import Array, Record
 from sparsuit.pursuit.dictionary import Dictionary
 
@@ -26,11 +26,14 @@ _STATE = np.dtype(
         ("dependence", np.float64),  # a squared sine below this counts as zero
         ("length", np.float64),  # the last probed column's squared norm
         ("room", np.float64),  # and its squared distance from the support's span
+        ("is_skewed", np.bool_),  # whether cancellation may have left the last basis vector not quite orthogonal
         ("spread", np.float64),  # the squared size of the terms that cancelled to give that distance
-    ]
+    ],
+    align=True,
 )
 #: The fit is refined whenever it may have lost this factor of float64's precision.
 MAX_LOSS = 1e5
+_NO_MASK = np.zeros((1, 0))
 
 
 class Fit(NamedTuple):
@@ -73,6 +76,12 @@ def make_fits(n_fits: int, signal: Array, mask: Array, capacity: int, *, precisi
     )
 
 
+def make_fit(signal: Array, capacity: int, precision: float) -> Fit:
+    """Memory for one fit of a padded signal, with every measurement observed."""
+    fits = make_fits(1, signal[None], _NO_MASK, capacity, precision=precision)
+    return Fit(*[field[0] for field in fits])
+
+
 @view
 def fit_at(fits: Fit, row: int, slot: int) -> Fit:
     """The fit of the signal in `row`, on the memory of `slot`."""
@@ -110,7 +119,7 @@ def probe(dictionary: Dictionary, fit: Fit, column: int) -> float:
     It leaves what `append` needs in the fit, and each channel's correlation in `shift`.
     """
     state, size, cross, direction = fit.state, fit.state.size, fit.cross, fit.direction
-    if len(dictionary.gram):
+    if dictionary.has_exact_gram:
         products = dictionary.gram[column]
         for i in range(size):
             cross[i] = products[fit.support[i]]
@@ -181,7 +190,7 @@ def append(fit: Fit, column: int) -> None:
         add_scaled(fit.coef[channel], fit.direction, fit.shift[channel], size + 1)
         state.energy -= fit.shift[channel] ** 2
     if state.spread > MAX_LOSS * state.room:
-        state.trusted_down_to = np.inf
+        state.trusted_down_to, state.is_skewed = np.inf, True
 
 
 @routine
@@ -210,6 +219,51 @@ def drop(fit: Fit, position: int) -> None:
         coef[last] = 0
         fit.state.energy += fit.shift[channel] ** 2
     fit.state.size = last
+    is_cancelled = direction[last] ** 2 * fit.lengths[last] > MAX_LOSS
+    fit.state.trusted_down_to = np.inf if is_cancelled else max(fit.state.trusted_down_to, fit.state.energy / MAX_LOSS)
+
+
+@routine
+def add_feature(dictionary: Dictionary, fit: Fit, feature: int, most: int) -> bool:
+    """Append those of its columns that are independent, up to a size of `most`. False if memory ran out."""
+    for column in range(feature, len(dictionary.norms), dictionary.stride):
+        if fit.state.size < most and position_of(fit, column) < 0:
+            probe(dictionary, fit, column)
+            if is_independent(fit) and fit.state.size == len(fit.support):
+                return False
+            if is_independent(fit):
+                append(fit, column)
+                keep_accurate(dictionary, fit)
+    return True
+
+
+@routine
+def drop_feature(dictionary: Dictionary, fit: Fit, feature: int) -> None:
+    for column in range(len(dictionary.norms) - dictionary.stride + feature, -1, -dictionary.stride):
+        position = position_of(fit, column)
+        if position >= 0:
+            drop(fit, position)
+            keep_accurate(dictionary, fit)
+
+
+@inline
+def position_of(fit: Fit, column: int) -> int:
+    """Its place in the support, or -1."""
+    position = fit.state.size - 1
+    while position >= 0 and fit.support[position] != column:
+        position -= 1
+    return position
+
+
+@routine
+def write_inverse_diagonal(fit: Fit, out: Array) -> None:
+    """The diagonal of the inverse of the support's Gram matrix: each coefficient's variance, over the noise's."""
+    fill(out, 0)
+    for i in range(fit.state.size):
+        row, at = fit.basis[i], 0
+        while at <= i:
+            store(out, at, load(out, at) + load(row, at) * load(row, at))
+            at += width(out)
 
 
 @inline
@@ -231,6 +285,8 @@ def keep_accurate(dictionary: Dictionary, fit: Fit) -> None:
 def _refine(dictionary: Dictionary, fit: Fit) -> None:
     """One step of iterative refinement, from the residual itself."""
     state, size = fit.state, fit.state.size
+    if state.is_skewed:
+        _orthogonalise_last(dictionary, fit)
     energy = 0.0
     for channel in range(len(fit.signal)):
         write_residual(dictionary, fit, channel)
@@ -242,6 +298,22 @@ def _refine(dictionary: Dictionary, fit: Fit) -> None:
         add_scaled(coef, fit.correction, -1.0, size)
     state.energy = max(energy, 0.0)
     state.trusted_down_to = state.energy / MAX_LOSS
+
+
+@routine
+def _orthogonalise_last(dictionary: Dictionary, fit: Fit) -> None:
+    """Gram-Schmidt a second time, on the vector itself. Errors then grow as the condition number, not its square."""
+    last, ridge = fit.state.size - 1, fit.state.ridge
+    weights = fit.basis[last]
+    write_combination(dictionary, fit, weights, last + 1)
+    energy = dot(fit.vector, fit.vector, len(fit.vector)) + ridge * dot(weights, weights, last + 1)
+    for i in range(last):
+        fit.cross[i] = row_dot(dictionary.columns, fit.support[i], fit.vector) + ridge * weights[i]
+    energy -= _project(fit.basis, last, fit.cross, fit.correction)
+    add_scaled(weights, fit.correction, 1.0, last)
+    set_scaled(weights, weights, 1 / np.sqrt(energy), last + 1)
+    set_scaled(fit.direction, weights, 1.0, last + 1)
+    fit.state.is_skewed = False
 
 
 @routine

@@ -1,23 +1,22 @@
 """Orthogonal matching pursuit."""
 
-import contextlib
 import functools
 from typing import Any, Literal
 
 import numpy as np
 
-from sparsuit._runtime.checks import as_numbers, check_choice, check_count
+from sparsuit._runtime.checks import as_numbers, check_choice, check_count, dense
 from sparsuit._runtime.distributed import chunk_length
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array
+from sparsuit.pursuit.batched.engine import pursue
+from sparsuit.pursuit.batched.workspace import Signals
 from sparsuit.pursuit.device.jobs import code_on_device
 from sparsuit.pursuit.device.result import DeviceFit, Piece, gather
 from sparsuit.pursuit.encoding import Encoding
-from sparsuit.pursuit.engine import NotFiniteError, pursue
 from sparsuit.pursuit.problem import Problem
+from sparsuit.pursuit.request import LAST, SHORTEST_CODE, UNLIMITED, Request
 from sparsuit.pursuit.result import Outcome, SparseFit
-from sparsuit.pursuit.settings import Settings
-from sparsuit.pursuit.workspace import Signals
 
 _NO_ATOMS = np.zeros(0, np.int64)
 
@@ -46,8 +45,8 @@ def omp(
     ----------
     A : array, sparse array or operator, (n_measurements, n_atoms)
         Real or complex, in any units. Columns need not have unit norm. With `shared_support`, it may be
-        a list with one for each signal. A SciPy, PyLops or SigPy operator is never made dense; beyond 40
-        atoms, it gets several in each step.
+        a list with one for each signal. A small SciPy, PyLops or SigPy operator gives the answer of its matrix.
+        A large one is never made dense; beyond 40 atoms, it gets several in each step.
     y : array or sparse array, (n_measurements,) or (n_measurements, n_signals)
     n_nonzero : int, optional
         Stop at this many atoms.
@@ -61,6 +60,7 @@ def omp(
         True where a value is known. The other entries of `y` are ignored, and may be NaN.
     positive : bool
         Keep every coefficient above zero. An atom whose coefficient would not be is dropped.
+        With `shared_support`, an atom may be zero in some of the signals.
     shared_support : bool
         Use the same atoms for all the signals.
     real : bool
@@ -96,27 +96,25 @@ def omp(
     check_choice("rule", rule, ("omp", "ols"))
     if positive and problem.is_complex:
         raise ValueError("positive=True needs real A and y, since complex coefficients have no sign")
-    if positive and problem.signals_per_task > 1:
-        raise ValueError("positive=True cannot be combined with shared_support=True")
-    settings = Settings(
+    request = Request(
         problem.n_atoms,
-        None if n_nonzero is None else min(check_count("n_nonzero", n_nonzero), problem.n_atoms + 1),
-        by_code_length=n_nonzero is None and max_residual is None,
+        problem.precision,
+        SHORTEST_CODE if n_nonzero is None and max_residual is None else LAST,
+        UNLIMITED if n_nonzero is None else min(check_count("n_nonzero", n_nonzero), UNLIMITED),
         ols=rule == "ols",
         positive=bool(positive),
-        precision=problem.precision,
         keep_path=bool(path),
-        coef_type=np.float32 if problem.dtype.char in "fF" else np.float64,
     )
     limits = _residual_limits(max_residual, problem.n_tasks)
-    if problem.has_operators and (positive or rule == "ols" or observed is not None or client is not None):
+    if problem.given_operators and (positive or rule == "ols" or observed is not None or client is not None):
         raise ValueError('positive, observed, client and rule="ols" need A as a matrix, not an operator')
 
-    pieces, rest = code_on_device(problem, settings, limits, hardware)
+    pieces, rest = code_on_device(problem, request, limits, hardware)
     paths = None
     if rest is None or len(rest):
-        solve = _with_operator if problem.has_operators else functools.partial(_with_matrix, tasks=rest)
-        outcome = problem.restore(solve(problem, settings, limits, hardware))
+        is_batched = not (problem.has_operators or (positive and problem.signals_per_task > 1))
+        solve = functools.partial(_with_matrix, tasks=rest) if is_batched else _by_search
+        outcome = problem.restore(solve(problem, request, limits, hardware))
         if not (pieces or problem.home):
             return SparseFit(*outcome, problem.n_atoms, problem.is_single)
         pieces.append(Piece.of(np.arange(len(outcome.stop)) if rest is None else rest, outcome))
@@ -126,18 +124,14 @@ def omp(
     return SparseFit(*gather(pieces, problem.dtype), problem.n_atoms, problem.is_single)
 
 
-def _with_matrix(
-    problem: Problem, settings: Settings, limits: Array, hardware: Hardware, tasks: Array | None
-) -> Outcome:
-    def read(block: slice) -> tuple[Any, ...]:
-        chosen = block if tasks is None else tasks[block]
+def _with_matrix(problem: Problem, request: Request, limits: Array, hardware: Hardware, tasks: Array | None) -> Outcome:
+    def read(chunk: slice) -> tuple[Any, ...]:
+        chosen = chunk if tasks is None else tasks[chunk]
         return *problem.columns(chosen), limits[chosen].astype(np.float64)
 
     decode, count = functools.partial(_decode, problem.encoding), problem.n_tasks if tasks is None else len(tasks)
-    with contextlib.suppress(NotFiniteError):
-        return pursue(problem.dictionary(), read, decode, count, settings, hardware, chunk_length(problem.y, 1))
-    problem.check_signals()
-    raise ValueError("y has a signal whose norm is too large for float64")
+    with problem.naming_bad_signals():
+        return pursue(problem.dictionary(), read, decode, count, request, hardware, chunk_length(problem.y, 1))
 
 
 def _decode(encoding: Encoding, given: tuple[Any, ...]) -> Signals:
@@ -145,17 +139,27 @@ def _decode(encoding: Encoding, given: tuple[Any, ...]) -> Signals:
     return Signals(*encoding.signals(columns, observed), np.array(limits), _NO_ATOMS)
 
 
-def _with_operator(problem: Problem, settings: Settings, limits: Array, hardware: Hardware) -> Outcome:
-    """OMP is StructOMP on single features."""
-    from sparsuit.pursuit.block_search import Rule
-    from sparsuit.pursuit.struct_omp import search_all, task_searcher
+def _by_search(problem: Problem, request: Request, limits: Array, hardware: Hardware) -> Outcome:
+    """OMP is StructOMP on single features. That serves the objectives that the batched kernel cannot fit."""
+    from sparsuit.pursuit.search.refits import NonNegativeRefit
+    from sparsuit.pursuit.search.run import search_all, search_refits
+    from sparsuit.pursuit.search.state import Start
     from sparsuit.structures.unstructured import Unstructured
 
-    def rule_for(task: int) -> Rule:
-        return Rule(n_nonzero=settings.n_nonzero, max_residual=None if settings.by_code_length else limits[task])
+    start = Start.of(Unstructured(problem.n_atoms).pricing())
+    if problem.has_operators:
+        return search_all(problem, request, start, limits, hardware).outcome
+    problem.check_matrices()
+    problem.check_signals()
+    matrices = [dense(each).astype(np.float64) for each in problem.matrices]
+    observed = None if problem.observed is None else problem.observed.T
+    objective = NonNegativeRefit(matrices, problem.values(slice(0, 1)), observed, non_negative_fit, request.ols)
+    return search_refits(lambda _: objective, problem, request, start, limits, hardware).outcome
 
-    search = task_searcher(problem, Unstructured(problem.n_atoms).ledger(), rule_for, keep_path=settings.keep_path)
-    return search_all(problem, search, n_jobs=hardware.n_jobs, progress=hardware.progress)[0]
+
+def non_negative_fit(A: Any, y: Array, observed: Array | None = None) -> Array:
+    """Non-negative least squares, which is where a pursuit with no limit ends."""
+    return omp(A, y, UNLIMITED, positive=True, observed=observed, n_jobs=1, progress=False).coef
 
 
 def _residual_limits(max_residual: Any, n_tasks: int) -> Array:

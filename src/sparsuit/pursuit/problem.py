@@ -1,23 +1,31 @@
 """The user's `A` and `y`, checked."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.checks import as_numbers, check_finite, check_mask, dense, in_memory, precision_of
+from sparsuit._runtime.checks import as_numbers, check_finite, check_mask, dense, in_memory, is_single, precision_of
 from sparsuit._runtime.devices import fetched, home_of
 from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.operators import Operator, as_linear_operator, flat_measurements, is_operator
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
+from sparsuit.pursuit.dictionary import Dictionary, NotFiniteError, make_dictionary
 from sparsuit.pursuit.encoding import Encoding, stack
 from sparsuit.pursuit.result import Outcome, Paths
 
 
 def _is_linear_map(value: Any) -> bool:
     return is_operator(value) or len(getattr(value, "shape", ())) == 2
+
+
+def _coefficient_type(precision: float, is_complex: bool) -> np.dtype:
+    if is_single(precision):
+        return np.dtype(np.complex64 if is_complex else np.float32)
+    return np.dtype(np.complex128 if is_complex else np.float64)
 
 
 class Problem:
@@ -33,11 +41,15 @@ class Problem:
         real: bool = False,
         column_norms: Any = None,
         in_place: bool = False,
+        tabulate: bool = True,
     ) -> None:
-        """With `in_place`, Dask arrays and other libraries' stay where they are."""
+        """With `in_place`, Dask arrays and other libraries' stay where they are.
+
+        With `tabulate`, a small operator becomes its matrix, so that both give the same answer.
+        """
         is_several = isinstance(A, Sequence) and len(A) > 0 and _is_linear_map(A[0])
         given = list(A) if is_several or getattr(A, "ndim", 2) == 3 else [A]
-        self.has_operators = any(map(is_operator, given))
+        self.given_operators = self.has_operators = any(map(is_operator, given))
         self.matrices: list[Any] = [
             as_linear_operator(each) if is_operator(each) else as_numbers("A", each, in_place=in_place)
             for each in given
@@ -51,6 +63,7 @@ class Problem:
         self._check_shapes(shared_support)
         self.observed = self._given_mask = None if observed is None else self._check_mask(observed)
         self.precision = precision_of(*self.matrices, self.y)
+        self.n_measurements = int(self.y.shape[0])  # as given
         self.n_atoms = int(self.matrices[0].shape[1])
         self.signals_per_task = max(self.y.shape[1], 1) if shared_support else 1
         self.n_tasks = self.y.shape[1] // self.signals_per_task
@@ -62,8 +75,10 @@ class Problem:
         if real and self.is_complex:
             self._split_parts()
             has_complex_atoms = False
-        self.dtype = np.dtype(("dD", "fF")[self.precision > 1e-10][self.is_complex])
+        self.dtype = _coefficient_type(self.precision, self.is_complex)
         self._column_norms = self._check_operators(column_norms)
+        if tabulate and self.has_operators and self.matrices[0].is_small:
+            self.matrices, self.has_operators = [each.as_matrix() for each in self.matrices], False
         masks_differ = self.observed is not None and shared_support and (self.observed != self.observed[:, :1]).any()
         is_stacked = len(self.matrices) > 1 or bool(masks_differ)
         self.encoding = Encoding(self.signals_per_task, has_complex_atoms, self.is_complex, is_stacked)
@@ -132,8 +147,19 @@ class Problem:
         for matrix in () if self.has_operators else self.matrices:
             check_finite("A", matrix)
 
-    def column_norms(self, operator: Operator) -> Array:
-        return operator.estimate_norms() if self._column_norms is None else self._column_norms
+    @contextlib.contextmanager
+    def naming_bad_signals(self) -> Iterator[None]:
+        """Turn a kernel's `NotFiniteError` into one that says where."""
+        with contextlib.suppress(NotFiniteError):
+            yield
+            return
+        self.check_signals()
+        raise ValueError("y has a signal whose norm is too large for float64")
+
+    @cached_property
+    def operator_norms(self) -> list[Array]:
+        """Of each operator's columns."""
+        return [each.estimate_norms() if self._column_norms is None else self._column_norms for each in self.matrices]
 
     def columns(self, tasks: slice | Array) -> tuple[Matrix, Array | None]:
         """The tasks' columns of `y`, still unread if it is elsewhere, and of the mask."""
@@ -141,8 +167,8 @@ class Problem:
         return self.y[:, columns], None if self.observed is None else self.observed[:, columns]
 
     def values(self, tasks: slice) -> Array:
-        """The tasks' signals, one a row."""
-        return dense(self.columns(tasks)[0]).T
+        """The tasks' signals, one a row, in double precision."""
+        return dense(self.columns(tasks)[0]).T.astype(np.complex128 if self.is_complex else np.float64)
 
     def dictionary(self) -> Dictionary:
         if self.encoding.has_complex_atoms or self.encoding.is_stacked:
@@ -150,16 +176,26 @@ class Problem:
         planes = self.encoding.planes(list(map(in_memory, self.matrices)))
         return make_dictionary(planes)
 
+    def predict(self, coef: Array) -> Array:
+        """The measurements of dense coefficients, both with one signal a row."""
+        predictions = np.empty((len(coef), self.y.shape[0]), np.complex128 if self.is_complex else np.float64)
+        for first, matrix in enumerate(map(in_memory, self.matrices)):
+            own, rows = (
+                predictions[first :: len(self.matrices)],
+                coef[first :: len(self.matrices)].astype(predictions.dtype),
+            )
+            atoms = np.flatnonzero(rows.any(axis=0))
+            if self.has_operators:
+                own[:] = [matrix.forward(row) for row in rows]
+            elif sparse.issparse(matrix) or 8 * len(atoms) > self.n_atoms:  # gathering columns is slow
+                own[:] = (matrix @ rows.T).T
+            else:
+                own[:] = rows[:, atoms] @ matrix[:, atoms].T
+        return predictions
+
     def residual_norms(self, coef: Array) -> Array:
         """Of each signal, for dense coefficients with one signal a row."""
-        residuals = self.values(slice(0, self.n_tasks)).astype(np.result_type(coef, self.y.dtype, np.float64))
-        for first, matrix in enumerate(map(in_memory, self.matrices)):
-            own, rows = residuals[first :: len(self.matrices)], coef[first :: len(self.matrices)]
-            if self.has_operators:
-                own -= [matrix.forward(row) for row in rows]
-            else:
-                atoms = np.flatnonzero(rows.any(axis=0))
-                own -= (matrix @ rows.T if sparse.issparse(matrix) else matrix[:, atoms] @ rows[:, atoms].T).T
+        residuals = self.values(slice(0, self.n_tasks)) - self.predict(coef)
         return unit_rows(np.abs(residuals if self.observed is None else np.where(self.observed.T, residuals, 0)))[1]
 
     def restore(self, outcome: Outcome) -> Outcome:

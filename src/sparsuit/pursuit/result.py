@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import join_parts
+from sparsuit._runtime.chunks import join_parts
+from sparsuit._runtime.sets import entries_of
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 
@@ -44,9 +45,8 @@ class Codes(NamedTuple):
 
     def take(self, order: Array) -> "Codes":
         """The vectors at `order`."""
-        sizes = self.sizes[order]
-        entries = np.repeat(self.starts()[order] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-        return Codes(sizes, self.atoms[entries], self.coef[entries])
+        entries = entries_of(self.sizes, order)
+        return Codes(self.sizes[order], self.atoms[entries], self.coef[entries])
 
     def rows(self, n_atoms: int) -> Matrix:
         """A CSR array with one vector a row."""
@@ -87,8 +87,7 @@ class Outcome(NamedTuple):
         paths = None
         if self.paths is not None:
             n_steps, codes = self.paths
-            steps = np.arange(len(codes.sizes))
-            paths = Paths(n_steps[order], codes.take(Codes(n_steps, steps, steps).take(order).atoms))
+            paths = Paths(n_steps[order], codes.take(entries_of(n_steps, order)))
         return Outcome(self.codes.take(order), paths, self.residual_norm[order], self.stop[order])
 
 

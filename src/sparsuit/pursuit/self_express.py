@@ -9,13 +9,13 @@ from sparsuit._runtime.checks import as_points, check_amount, check_choice, chec
 from sparsuit._runtime.devices import home_of
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
+from sparsuit.pursuit.batched.engine import pursue
+from sparsuit.pursuit.batched.workspace import Signals
 from sparsuit.pursuit.device.jobs import express_on_device
 from sparsuit.pursuit.device.result import Piece, gather
 from sparsuit.pursuit.dictionary import make_dictionary
-from sparsuit.pursuit.engine import pursue
+from sparsuit.pursuit.request import LAST, Request
 from sparsuit.pursuit.result import Outcome
-from sparsuit.pursuit.settings import Settings
-from sparsuit.pursuit.workspace import Signals
 
 
 def self_express(
@@ -60,26 +60,27 @@ def self_express(
     hardware = Hardware.of(n_jobs, client, device, progress, home=home_of(points))
     check_choice("rule", rule, ("omp", "ols"))
     n_points = points.shape[0]
-    settings = Settings(
+    request = Request(
         n_points,
+        precision_of(points),
+        LAST,
         min(check_count("n_nonzero", n_nonzero), n_points),
         ols=rule == "ols",
         ridge=check_amount("ridge", ridge),
-        precision=precision_of(points),
     )
     limit = check_amount("max_residual", max_residual)
-    pieces, rest = express_on_device(points, settings, limit, hardware)
+    pieces, rest = express_on_device(points, request, limit, hardware)
     if rest is None:
-        return _express(points, np.arange(n_points), limit, settings, hardware).codes.rows(n_points)
+        return _express(points, np.arange(n_points), limit, request, hardware).codes.rows(n_points)
     if len(rest):
-        pieces.append(Piece.of(rest, _express(points, rest, limit, settings, hardware)))
+        pieces.append(Piece.of(rest, _express(points, rest, limit, request, hardware)))
     return gather(pieces, np.float64).codes.rows(n_points)
 
 
-def _express(points: Matrix, rows: Array, limit: float, settings: Settings, hardware: Hardware) -> Outcome:
+def _express(points: Matrix, rows: Array, limit: float, request: Request, hardware: Hardware) -> Outcome:
     dictionary = make_dictionary([(as_points("X", points) if is_elsewhere(points) else points).T], name="X")
     decode = functools.partial(_own_atoms, points.shape[1], limit)
-    outcome = pursue(dictionary, rows.__getitem__, decode, len(rows), settings, hardware)
+    outcome = pursue(dictionary, rows.__getitem__, decode, len(rows), request, hardware)
     coef = outcome.codes.coef.ravel() * np.repeat(dictionary.norms[rows], outcome.codes.sizes)
     return outcome._replace(codes=outcome.codes._replace(coef=coef))
 

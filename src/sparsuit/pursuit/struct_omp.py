@@ -1,29 +1,61 @@
 """StructOMP (Huang, Zhang and Metaxas, 2011)."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.blocks import join_parts, run_stepwise
 from sparsuit._runtime.checks import check_amount, check_choice
+from sparsuit._runtime.distributed import is_dask
+from sparsuit._runtime.hardware import Hardware
+from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.block_gains import Gain, ProjectedGain, cheap_gains
-from sparsuit.pursuit.block_search import Rule, Step, run_search
 from sparsuit.pursuit.problem import Problem
-from sparsuit.pursuit.refits import refit_maker
-from sparsuit.pursuit.result import Codes, Outcome, Paths, SparseFit
+from sparsuit.pursuit.request import LAST, LEAST_PENALISED, SHORTEST_CODE, Request
+from sparsuit.pursuit.result import SparseFit
+from sparsuit.pursuit.search.found import Found
+from sparsuit.pursuit.search.run import search_all
+from sparsuit.pursuit.search.state import start_of
 from sparsuit.structures.base import Structure, check_structure
 from sparsuit.structures.blocks import Blocks
-from sparsuit.structures.ledger import Ledger
+
+
+class Choice(NamedTuple):
+    """How one support was made."""
+
+    blocks: list[Array]
+    names: list[Hashable]
+    complexity: float
+
+
+class Origins(NamedTuple):
+    """What each task's `Choice` is made from, if it is asked for. Making it would take longer than the search."""
+
+    found: Found
+    blocks: Sets
+    names: list[Hashable] | None
+
+    def choices(self) -> list[Choice]:
+        """A block loses the features that backward steps have dropped."""
+        codes, choices = self.found.outcome.codes, []
+        supports, origins = (np.split(each, np.cumsum(codes.sizes)[:-1]) for each in (codes.atoms, self.found.blocks))
+        for support, own, complexity in zip(
+            supports, origins, self.found.summaries["complexity"].tolist(), strict=True
+        ):
+            order = list(dict.fromkeys(own.tolist()))
+            blocks = [np.intersect1d(self.blocks.at(block), support).astype(np.intp) for block in order]
+            names = [self.names[block] for block in order if self.names[block] is not None] if self.names else []
+            choices.append(Choice(blocks, names, complexity))
+        return choices
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class StructuredFit(SparseFit):
     """A `SparseFit` that also says which blocks were chosen. Its `support` is their union."""
 
-    _choices: list["Choice"]
+    _origins: Origins
 
     @property
     def blocks(self) -> Any:
@@ -40,11 +72,16 @@ class StructuredFit(SparseFit):
         """What each signal's support was charged, in the unit of `budget`."""
         return self._for_caller(np.array([choice.complexity for choice in self._choices]))
 
+    @cached_property
+    def _choices(self) -> list[Choice]:
+        choices = self._origins.choices()
+        return choices * (len(self._stop) // len(choices))
 
-class Choice(NamedTuple):
-    blocks: list[Array]
-    names: list[Hashable]
-    complexity: float
+    def __getstate__(self) -> dict[str, Any]:
+        """The chosen blocks, and not all of the structure's."""
+        state = super().__getstate__() | {"_choices": self._choices}
+        state.pop("_origins", None)
+        return state
 
 
 def struct_omp(
@@ -61,6 +98,7 @@ def struct_omp(
     column_norms: Any = None,
     path: bool = False,
     n_jobs: int | None = None,
+    client: Any = None,
     progress: bool = True,
 ) -> StructuredFit:
     """Fit each signal by adding the blocks of features that explain the most for their complexity.
@@ -74,13 +112,13 @@ def struct_omp(
         Stop once the complexity passes this. As in the paper, the block that passes it is kept.
     penalty : float, optional
         Keep the fit on the path with the least squared residual plus `penalty` times its complexity.
-        With neither rule, keep the one that describes the signal in the fewest bits, pruned by backward steps.
+        With neither rule, keep the one that describes the signal in the fewest bits, after drops and swaps.
     gain : "cheap" or "projected"
         Score a block by its squared correlations with the residual, or by the residual's
         projection on it, which is better when a block's columns are correlated.
     blocks : list of lists, optional
         The features that may be added together, in place of `structure.blocks()`.
-    shared_support, real, column_norms, path, n_jobs, progress
+    shared_support, real, column_norms, path, n_jobs, client, progress
         As for `omp`. A step of the path is one block.
 
     Examples
@@ -90,63 +128,23 @@ def struct_omp(
     >>> fit.coef, fit.groups
     (array([2., 1., 0.]), ['a'])
     """
-    problem = Problem(A, y, shared_support=shared_support, real=real, column_norms=column_norms)
+    problem = Problem(A, y, shared_support=shared_support, real=real, column_norms=column_norms, in_place=is_dask(y))
+    hardware = Hardware.of(n_jobs, client, None, progress, home=None)
     check_choice("gain", gain, ("cheap", "projected"))
-    if gain == "projected" and problem.has_operators:
-        raise ValueError('gain="projected" needs the columns of A, which an operator does not give')
-    rule = Rule(
-        None if budget is None else check_amount("budget", budget),
-        None if penalty is None else check_amount("penalty", penalty),
+    if problem.given_operators and (gain == "projected" or client is not None):
+        raise ValueError('gain="projected" and client need the columns of A, which an operator does not give')
+    request = Request(
+        problem.n_atoms,
+        problem.precision,
+        LEAST_PENALISED if penalty is not None else LAST if budget is not None else SHORTEST_CODE,
+        budget=np.inf if budget is None else check_amount("budget", budget),
+        penalty=0.0 if penalty is None else check_amount("penalty", penalty),
+        projected=gain == "projected",
+        keep_path=bool(path),
     )
     structure = check_structure(structure, problem.n_atoms)
-    ledger, names = (
-        structure.ledger(blocks),
-        structure.names if isinstance(structure, Blocks) and blocks is None else None,
-    )
-    search = task_searcher(problem, ledger, lambda _: rule, projected=gain == "projected", keep_path=path)
-    outcome, steps = search_all(problem, search, n_jobs=n_jobs, progress=progress)
-    choices = [
-        Choice(
-            [ledger.members(block).astype(np.intp) for block in step.blocks],
-            [names[block] for block in step.blocks if names[block] is not None] if names else [],
-            step.complexity,
-        )
-        for step in steps
-    ]
-    return StructuredFit(
-        *problem.restore(outcome), problem.n_atoms, problem.is_single, choices * problem.signals_per_task
-    )
-
-
-Searcher = Callable[[slice, Array], tuple[Outcome, Step]]
-
-
-def task_searcher(
-    problem: Problem,
-    ledger: Ledger,
-    rule_for: Callable[[int], Rule],
-    *,
-    projected: bool = False,
-    keep_path: bool = False,
-) -> Searcher:
-    """A function that searches one task, on its own copy of the empty ledger."""
-    problem.check_signals()
-    dictionary = None if problem.has_operators else problem.dictionary()
-    make_refit = refit_maker(problem, dictionary)
-
-    def search(task: slice, cancelled: Array) -> tuple[Outcome, Step]:
-        gain: Gain = ProjectedGain(dictionary, ledger, problem.precision) if projected and dictionary else cheap_gains
-        best, path, stop = run_search(
-            lambda: make_refit(task), ledger, gain, rule_for(task.start), cancelled, keep_path=keep_path
-        )
-        steps = Codes(*join_parts(step.codes for step in [*path, best])).take(np.arange(len(path)))
-        paths = Paths(np.array([len(path)]), steps) if keep_path else None
-        return Outcome(best.codes, paths, np.array([best.residual_norm]), np.array([stop])), best
-
-    return search
-
-
-def search_all(problem: Problem, search: Searcher, *, n_jobs: int | None, progress: bool) -> tuple[Outcome, list[Step]]:
-    problem.require_signal()
-    results = run_stepwise(search, problem.n_tasks, n_jobs=n_jobs, progress=progress)
-    return Outcome.join([outcome for outcome, _ in results]), [best for _, best in results]
+    start = start_of(structure, blocks)
+    found = search_all(problem, request, start, np.zeros(problem.n_tasks), hardware)
+    names = structure.names if isinstance(structure, Blocks) and blocks is None else None
+    origins = Origins(found, start.pricing.moves.blocks, names)
+    return StructuredFit(*problem.restore(found.outcome), problem.n_atoms, problem.is_single, origins)

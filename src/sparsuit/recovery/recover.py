@@ -1,22 +1,26 @@
 """The most accurate solver, with nothing to tune."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from sparsuit._runtime.blocks import run_stepwise, serial_blas
+from sparsuit._runtime.checks import as_numbers
+from sparsuit._runtime.chunks import run_chunks
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.pursuit.block_search import Rule
 from sparsuit.pursuit.problem import Problem
-from sparsuit.pursuit.struct_omp import Searcher, task_searcher
-from sparsuit.recovery.attempts import Attempt, Pursued, best_attempt
-from sparsuit.recovery.setting import Setting, prepare
-from sparsuit.structures.base import Structure, check_structure
+from sparsuit.recovery.candidates import all_candidates, choose, down_to_noise
+from sparsuit.recovery.credible import credible_sets
+from sparsuit.recovery.task import Shared, Task
+from sparsuit.structures.base import CompiledStructure, Structure, check_structure
 from sparsuit.structures.unstructured import Unstructured
+
+# With a matrix of up to these entries, no kernel runs long enough to delay Ctrl-C, so one signal needs no thread.
+_SMALL_ENTRIES = 1 << 21
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +33,11 @@ class Recovery(Stored):
         The posterior mean. An uncertain feature is shrunk, not dropped.
     probability : array (n_features, n_signals)
         That each entry is nonzero, by more than the noise would hide.
+    std : array (n_features, n_signals)
+        Each entry's posterior standard deviation.
+    credible_sets : list of lists of arrays
+        For each signal, disjoint sets of features that each hold a nonzero with a probability of 95% or more.
+        Features that the measurements cannot tell apart share a set.
     noise : array (n_signals,)
         The standard deviation of a measurement's noise, including any signal too faint to resolve.
     residual_norm : array (n_signals,)
@@ -37,7 +46,8 @@ class Recovery(Stored):
     stop_reason : array (n_signals,)
         "converged", or "no_progress" if the best round is returned.
     method : array (n_signals,)
-        "structured"; or "unstructured" or "pursuit", if the measurements favoured those.
+        "structured"; "unstructured" or "ridge", if the measurements favoured those; or "pursuit", if they left
+        no doubt of the support.
     """
 
     coef: Array
@@ -47,6 +57,17 @@ class Recovery(Stored):
     prediction_error: Any
     stop_reason: Any
     method: Any
+    std: Array
+    credible_sets: Any
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Version 1 kept no deviations."""
+        probability = state["probability"]
+        sets = [credible_sets(column, None) for column in np.atleast_2d(probability.T)]
+        return state | {
+            "std": np.full(probability.shape, np.nan),
+            "credible_sets": sets[0] if probability.ndim == 1 else sets,
+        }
 
     @cached_property
     def support(self) -> Any:
@@ -69,6 +90,8 @@ def recover(
     y: Any,
     structure: Structure | None = None,
     *,
+    positive: bool = False,
+    noise: Any = None,
     shared_support: bool = False,
     real: bool = False,
     column_norms: Any = None,
@@ -83,6 +106,10 @@ def recover(
     y : array, (n_measurements,) or (n_measurements, n_signals)
     structure : Structure, optional
         The prior on the support. If the measurements speak against it, it is dropped.
+    positive : bool
+        No entry is negative, as with abundances or intensities.
+    noise : float or array (n_signals,), optional
+        The standard deviation of a measurement's noise, if it is known. With 0, the measurements are met exactly.
     shared_support, real, column_norms, n_jobs, progress
         As for `omp`.
 
@@ -96,66 +123,81 @@ def recover(
     problem = Problem(A, y, shared_support=shared_support, real=real, column_norms=column_norms)
     structure = check_structure(Unstructured(problem.n_atoms) if structure is None else structure, problem.n_atoms)
     problem.require_signal()
-    with serial_blas():
-        solver = Solver(problem, structure)
-    tasks = run_stepwise(solver.describe, problem.n_tasks, n_jobs=n_jobs, progress=progress)
-    coef, probability, noise, error, stop_reason, method = map(np.concatenate, zip(*tasks, strict=True))
+    problem.check_signals()
+    if positive and problem.is_complex:
+        raise ValueError("positive=True needs a real unknown; if only the measurements are complex, add real=True")
+    # With a real unknown, each complex measurement has become two real ones, which share its noise.
+    split = np.sqrt(problem.y.shape[0] / problem.n_measurements)
+    levels = None if noise is None else _check_noise(noise, problem.y.shape[1]) / split
+    shared = Shared(problem, structure, positive=bool(positive))
+
+    def solve(chunk: slice, cancelled: Array) -> list[_Signal]:
+        own_levels = levels if levels is None or shared_support else levels[chunk]
+        return _solve(Task(shared, problem.values(chunk), own_levels, cancelled))
+
+    is_small = isinstance(structure, CompiledStructure) and problem.n_atoms * problem.y.shape[0] <= _SMALL_ENTRIES
+    seconds = 0.0 if is_small and problem.n_tasks == 1 and not problem.has_operators else np.inf
+    tasks = run_chunks(solve, problem.n_tasks, 1, n_jobs=n_jobs, progress=progress, seconds_each=seconds)
+    signals = _Signal(*zip(*itertools.chain(*tasks), strict=True))
+    coef = np.array(signals.coef, problem.dtype)
     fields = (
-        coef.astype(problem.dtype).T,
-        probability.T,
-        noise,
+        coef.T,
+        np.transpose(signals.probability),
+        np.array(signals.noise) * split,
         problem.residual_norms(coef),
-        error,
-        stop_reason,
-        method,
+        np.array(signals.prediction_error),
+        np.array(signals.stop_reason, object),
+        np.array(signals.method, object),
+        np.array(signals.std, coef.real.dtype).T,
     )
-    return Recovery(*(field.T[0] if problem.is_single else field for field in fields))
+    if problem.is_single:
+        return Recovery(*(field.T[0] for field in fields), signals.credible_sets[0])
+    return Recovery(*fields, list(signals.credible_sets))
 
 
-class Solver:
-    """What all the tasks of a problem share."""
+class _Signal(NamedTuple):
+    """One signal's part of a `Recovery`."""
 
-    def __init__(self, problem: Problem, structure: Structure) -> None:
-        self._problem, self._structure = problem, structure
-        self._measurements = prepare(problem, structure.bands())
+    coef: Any
+    std: Any
+    probability: Any
+    credible_sets: Any
+    noise: Any
+    prediction_error: Any
+    stop_reason: Any
+    method: Any
 
-    def solve(self, task: slice, cancelled: Array) -> tuple[Setting, Attempt | None]:
-        """No attempt is made on signals that are all zero."""
-        values = self._problem.values(task).astype(np.complex128 if self._problem.is_complex else np.float64)
-        setting = Setting(self._measurements, values)
-        if len(setting.signals) == 0:
-            return setting, None
-        return setting, best_attempt(
-            setting,
-            self._structure,
-            lambda: self._pursue(task, cancelled),
-            cancelled,
-            has_matrix=not self._problem.has_operators,
+
+def _solve(task: Task) -> list[_Signal]:
+    zeros = np.zeros(task.shared.problem.n_atoms)
+    signals = [
+        _Signal(zeros, zeros, zeros, [], 0.0, 0.0, "converged", "structured")
+    ] * task.shared.problem.signals_per_task
+    if len(task.signals) == 0:
+        return signals
+    with np.errstate(all="ignore"):  # a candidate may diverge, which its score then shows
+        estimate, errors = down_to_noise(task, choose(task, all_candidates(task)))
+    common = {
+        "probability": estimate.probability,
+        "credible_sets": credible_sets(estimate.probability, estimate.supports),
+        "stop_reason": "converged" if estimate.has_settled else "no_progress",
+        "method": estimate.method,
+    }
+    signals = [signal._replace(**common) for signal in signals]
+    for row, signal in enumerate(task.kept.tolist()):
+        signals[signal] = signals[signal]._replace(
+            coef=estimate.coef[row] * task.scale,
+            std=estimate.std[row] * task.scale,
+            noise=(estimate.noise if task.noise is None else task.noise)[row] * task.scale,
+            prediction_error=np.sqrt(errors[row]),
         )
+    return signals
 
-    def describe(self, task: slice, cancelled: Array) -> tuple[Array, ...]:
-        """The fields of a `Recovery` but the residual, with one signal a row."""
-        setting, attempt = self.solve(task, cancelled)
-        count, n = self._problem.signals_per_task, self._structure.n_features
-        coef, probability, noise = np.zeros((count, n)), np.zeros(n), np.zeros(count)
-        error, has_settled, method = 0.0, True, "structured"
-        if attempt is not None:
-            (posterior, guess, surprise, has_settled), method = attempt.belief, attempt.method
-            is_dust = np.abs(posterior.mean) < 1e-12 * np.abs(posterior.mean).max()
-            coef, probability = setting.to_caller(np.where(is_dust, 0, posterior.mean)), posterior.probability
-            noise, error = setting.noise_to_caller(np.asarray(guess.noise)), np.sqrt(surprise)
-        words = np.full((2, count), [["converged" if has_settled else "no_progress"], [method]], object)
-        return coef, np.tile(probability, (count, 1)), noise, np.full(count, error), *words
 
-    @cached_property
-    def _searchers(self) -> list[Searcher]:
-        structures = [self._structure]
-        if not isinstance(self._structure, Unstructured):
-            structures.append(Unstructured(self._structure.n_features))
-        return [task_searcher(self._problem, each.ledger(), lambda _: Rule()) for each in structures]
-
-    def _pursue(self, task: slice, cancelled: Array) -> Pursued:
-        steps = [search(task, cancelled)[1] for search in self._searchers]
-        best = min(steps, key=lambda step: step.cost)
-        coef = self._problem.encoding.restore(best.codes, self._problem.dtype).dense_rows(self._structure.n_features)
-        return Pursued(coef, best is steps[0])
+def _check_noise(noise: Any, n_signals: int) -> Array:
+    levels = as_numbers("noise", noise, ndims=(0, 1))
+    if levels.shape not in ((), (n_signals,)):
+        raise ValueError(f"noise must be one number or one for each of the {n_signals} signal(s), not {len(levels)}")
+    if levels.dtype.kind in "bc" or not ((levels >= 0) & (levels < np.inf)).all():
+        raise ValueError(f"noise must be a standard deviation, finite and at least 0, not {noise!r}")
+    return np.broadcast_to(levels.astype(np.float64), n_signals)

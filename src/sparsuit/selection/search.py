@@ -1,15 +1,15 @@
 """StructOMP for a statistical model: add the block that saves the most bits, then drop and swap blocks."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.block_gains import cheap_gains
+from sparsuit.pursuit.code_length import prior_bits
 from sparsuit.selection.model import Model, Task
-from sparsuit.structures.ledger import Ledger
+from sparsuit.structures.costs import BITS, Pricing
+from sparsuit.structures.growth import Growth
 
 # Cheap gains nominate this many blocks, and exact ones decide.
 _SHORTLIST = 12
@@ -20,15 +20,15 @@ _WEAKEST, _SWAP_BITS = 6, 30.0
 
 class State(NamedTuple):
     blocks: tuple[int, ...]
-    ledger: Ledger
     model: Model
     bits: float
 
 
 class Search:
-    def __init__(self, task: Task, ledger: Ledger, singletons: Array | None) -> None:
+    def __init__(self, task: Task, pricing: Pricing, singletons: Array | None) -> None:
         """`singletons` is each feature's own block, where a block is worth only its features."""
-        self._task, self._empty, self._singletons = task, ledger, singletons
+        self._task, self._growth, self._singletons = task, Growth(pricing, BITS), singletons
+        self._blocks = self._growth.blocks.matrix(len(task.design.is_free))
         self._free = task.design.is_free + 0.0
 
     def path(self, *, at_least: int = 0) -> Iterator[State]:
@@ -67,7 +67,7 @@ class Search:
                 yield self._grow(rest, barred=block, as_singletons=not keep_size)
 
     def _weakest(self, state: State) -> list[int]:
-        members = [self._empty.members(block) for block in state.blocks]
+        members = [self._growth.blocks.at(block) for block in state.blocks]
         counts = np.bincount(np.concatenate([np.zeros(0, int), *members]))
         worth = state.model.worth([own[counts[own] == 1] for own in members])
         return [state.blocks[i] for i in np.argsort(worth, kind="stable")[:_WEAKEST]]
@@ -75,13 +75,18 @@ class Search:
     def _grow(self, state: State, *, barred: int = -1, as_singletons: bool = False) -> State | None:
         if state.model.is_exact:  # rounding alone would choose the next block
             return None
-        ledger, design = state.ledger, self._task.design
+        growth, design = self._growth, self._task.design
+        growth.move_to(state.blocks)
         level = state.model.mean_curvature @ design.weights + 1e-300
-        squares = cheap_gains(design.correlate(state.model.residual)[:, None], ledger) / level
-        sizes = self._task.n_outputs * (ledger.blocks @ np.where(ledger.covered, 0, self._free))
+        squares = (
+            self._blocks
+            @ np.where(growth.covered, 0, np.sum(design.correlate(state.model.residual) ** 2, axis=0))
+            / level
+        )
+        sizes = self._task.n_outputs * (self._blocks @ np.where(growth.covered, 0, self._free))
         # Half a chi-squared's surprise, less the price: the same currency for blocks of any size.
         ratio = np.maximum(squares / np.maximum(sizes, 1), 1e-300)
-        promise = np.sign(ratio - 1) * sizes * (ratio - 1 - np.log(ratio)) / (2 * np.log(2)) - ledger.prices
+        promise = np.sign(ratio - 1) * sizes * (ratio - 1 - np.log(ratio)) / (2 * np.log(2)) - growth.prices
         promise[(sizes == 0) | (np.arange(len(sizes)) == barred)] = -np.inf
         shortlist = np.argpartition(-promise, min(_SHORTLIST, len(promise) - 1))[:_SHORTLIST]
         shortlist = np.sort(shortlist[np.isfinite(promise[shortlist])])
@@ -89,25 +94,19 @@ class Search:
             return None
         if (top := promise[shortlist].max()) < 0:  # nothing looks worth its price, so a few will do
             shortlist = shortlist[promise[shortlist] > top - 2]
-        new = [members[~ledger.covered[members]] for members in map(ledger.members, shortlist)]
-        best = int(np.argmax(state.model.gains(new) - ledger.prices[shortlist]))
+        new = [members[~growth.covered[members]] for members in map(growth.blocks.at, shortlist)]
+        best = int(np.argmax(state.model.gains(new) - growth.prices[shortlist]))
         added = (
             self._singletons[new[best]].tolist()
             if as_singletons and self._singletons is not None
             else [int(shortlist[best])]
         )
-        return self._state((*state.blocks, *added), state.model, state)
+        return self._state((*state.blocks, *added), state.model)
 
-    def _state(self, blocks: tuple[int, ...], near: Model | None, before: State | None = None) -> State:
-        ledger = (self._empty if before is None else before.ledger).copy()
-        for block in blocks[0 if before is None else len(before.blocks) :]:
-            if np.isfinite(ledger.prices[block]):
-                ledger.add(block)
-        model = Model(self._task, np.flatnonzero(ledger.covered), near)
-        return State(blocks, ledger, model, model.bits + ledger.complexity + self._count_bits(blocks))
-
-    def _count_bits(self, blocks: tuple[int, ...]) -> float:
-        """Bits for how many blocks there are, less those that the ledger spends on their order."""
-        if self._singletons is not None:
-            return 2.0 * bool(blocks)
-        return 2 * math.log2(len(blocks) + 1) - math.lgamma(len(blocks) + 1) / math.log(2)
+    def _state(self, blocks: tuple[int, ...], near: Model | None) -> State:
+        self._growth.move_to(blocks)
+        model, support = Model(self._task, np.flatnonzero(self._growth.covered), near), self._growth.support
+        totals = (support.totals[name] for name in ("bits", "size", "n_pieces", "n_cut"))
+        return State(
+            blocks, model, model.bits + prior_bits(*totals, support.costs.n_places, support.costs.grows_freely)
+        )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.blocks import run_each
+from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.selection.design import Design
 from sparsuit.selection.losses import Loss, SquaredLoss
@@ -34,11 +34,11 @@ class Selector:
 
     def __init__(self, X: Matrix, targets: Array, loss: Loss, structure: Structure, kept: Array) -> None:
         self._X, self._targets, self._loss, self._kept = X, targets, loss, kept
-        self._ledger, self._singletons = structure.code_ledger(), None
+        self._pricing, self._singletons = structure.pricing(), None
         if isinstance(structure, Graph):  # a support there costs the same, whichever blocks made it
-            blocks = self._ledger.blocks
-            alone = np.flatnonzero(np.diff(blocks.indptr) == 1)
-            self._singletons = alone[np.unique(blocks.indices[blocks.indptr[alone]], return_index=True)[1]]
+            blocks = self._pricing.moves.blocks
+            alone = np.flatnonzero(blocks.sizes == 1)
+            self._singletons = alone[np.unique(blocks.members[blocks.starts[alone]], return_index=True)[1]]
 
     def fit(self, weights: Array, n_blocks: int | None) -> tuple[Linear, list[Linear]]:
         """The polished model, and the forward path from which it came."""
@@ -85,4 +85,4 @@ class Selector:
             intercept = centre + coef[0] - design.means[features] @ weights
             return Linear(features, weights, intercept, state.blocks, state.bits, 1 / state.model.variance)
 
-        return Search(task, self._ledger, self._singletons), restore
+        return Search(task, self._pricing, self._singletons), restore

@@ -1,7 +1,8 @@
 """The interface of a structure, and the helpers that the built-in ones share."""
 
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ from scipy import sparse
 
 from sparsuit._runtime.checks import as_numbers, check_count, check_finite, check_indices
 from sparsuit._runtime.memory import check_fits
+from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.structures.ledger import Ledger, RecomputingLedger, TariffLedger
-from sparsuit.structures.tariff import Tariff
+from sparsuit.structures.costs import Costs, Pricing, make_costs, make_moves
 
 # About the least that a feature takes once its structure, its blocks and their prices are built.
 _BYTES_PER_FEATURE = 200
+# By each structure's id. Kept apart from it, they stay out of its pickles and copies.
+_remembered: dict[int, dict[Any, Any]] = {}
 
 
 class Structure(Stored, ABC):
@@ -52,13 +55,13 @@ class Structure(Stored, ABC):
         """For each feature, a number from 0 up. `recover` learns the size of the values in each band apart."""
         return np.zeros(self.n_features, np.int64)
 
-    def ledger(self, blocks: Any = None) -> Ledger:
-        """A running account of the complexity, as `blocks` (by default, its own) join a support."""
-        return RecomputingLedger(self._block_matrix(blocks), self.complexity)
-
-    def code_ledger(self) -> Ledger:
-        """A ledger of the bits that say which features are chosen, for a model that pays for their values itself."""
-        return self.ledger()
+    def pricing(self, blocks: Any = None) -> Pricing:
+        """What a search needs to add `blocks` (by default, its own) to a support, and to drop them."""
+        nothing = np.zeros(self.n_features)
+        sets = self._given_blocks(self.blocks() if blocks is None else blocks)
+        return Pricing(
+            make_moves(make_costs(nothing, nothing), sets, self.n_features, drops_features=False), self.complexity
+        )
 
     def bind(self, n_features: int, feature_names: Sequence[Hashable] | None = None) -> "Structure":
         """This structure for a data set: its size checked or filled in, and names made indices."""
@@ -77,24 +80,56 @@ class Structure(Stored, ABC):
             raise ValueError(f"a mask must have {self.n_features} entries, but has {np.size(support)}")
         return np.flatnonzero(support)
 
-    def _block_matrix(self, blocks: Any) -> Matrix:
-        matrix = membership("blocks", self.blocks() if blocks is None else blocks, self.n_features)
-        if matrix.nnz == 0:
-            raise ValueError("blocks must hold at least one feature")
-        return matrix
+    def _given_blocks(self, blocks: Any) -> Sets:
+        return Sets.of(membership("blocks", blocks, self.n_features))
 
 
-class TariffStructure(Structure):
-    """A structure whose complexity is a `Tariff`, which compiled code can keep up to date."""
+class CompiledStructure(Structure):
+    """A structure whose prices follow from `Costs`, so that a search never returns to Python for them."""
 
     @abstractmethod
-    def tariff(self) -> Tariff: ...
+    def cost_model(self) -> Costs:
+        """What a support costs, as data."""
 
-    def complexity(self, support: Any) -> float:
-        return self.tariff().charge(self._features(support))
+    def _own_blocks(self) -> Sets:
+        return Sets.singletons(self.n_features)
 
-    def ledger(self, blocks: Any = None) -> Ledger:
-        return TariffLedger(self._block_matrix(blocks), self.tariff())
+    def blocks(self) -> Matrix:
+        """The sets that `struct_omp` may add in one step, as the rows of a sparse array."""
+        return self._own_blocks().matrix(self.n_features)
+
+    @property
+    def has_own_blocks(self) -> bool:
+        """False in a user's subclass that lists others."""
+        return type(self).blocks is CompiledStructure.blocks
+
+    def pricing(self, blocks: Any = None) -> Pricing:
+        if blocks is None and self.has_own_blocks:
+            return self.remembered(CompiledStructure._own_pricing)
+        return self._pricing_of(self._given_blocks(self.blocks() if blocks is None else blocks))
+
+    def _own_pricing(self) -> Pricing:
+        costs = self.cost_model()
+        return Pricing(
+            make_moves(costs, self._own_blocks(), self.n_features, drops_features=not costs.pieces_are_blocks)
+        )
+
+    def _pricing_of(self, blocks: Sets) -> Pricing:
+        return Pricing(make_moves(self.cost_model(), blocks, self.n_features, drops_features=False))
+
+    def remembered(self, build: Callable[[Any], Any]) -> Any:
+        """`build(self)`, kept until an attribute changes, since it can take longer than a search."""
+        known = _remembered.get(id(self))
+        if known is None:
+            known = _remembered[id(self)] = {}
+            weakref.finalize(self, _remembered.pop, id(self), None)
+        if build not in known:
+            known[build] = build(self)
+        return known[build]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _remembered.get(id(self), {}).clear()
+        super().__setattr__(name, value)
 
 
 def check_structure(structure: Any, n_features: int, feature_names: Sequence[Hashable] | None = None) -> Structure:
@@ -121,13 +156,6 @@ def membership(name: str, sets: Any, n_features: int | None) -> Matrix:
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     shape = len(rows), n_features or features.max(initial=0) + 1
     return membership(name, sparse.csr_array((np.ones(len(features)), (owners, features)), shape), n_features)
-
-
-def padded_sets(members: Array, n_features: int) -> Matrix:
-    """`membership` for the rows of an array of distinct features, which -1 pads."""
-    present = members >= 0
-    starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
-    return sparse.csr_array((np.ones(starts[-1]), members[present], starts), (len(members), n_features))
 
 
 def check_costs(costs: Any, count: int) -> Array:

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import check_indices
+from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.structures.base import Structure, check_costs, check_size, membership
-from sparsuit.structures.ledger import Ledger, TariffLedger
+from sparsuit.structures.base import CompiledStructure, check_costs, check_size, membership
+from sparsuit.structures.costs import Costs, Pricing, make_costs, make_moves
 from sparsuit.structures.names import are_names, index_names_columns, is_default, locate
-from sparsuit.structures.tariff import Tariff
 
 # The search for the cheapest cover gives up after this many branches, with the best found.
 _MAX_BRANCHES = 2000
@@ -27,7 +27,7 @@ class _Code(NamedTuple):
     names: list[Hashable]
 
 
-class Blocks(Structure):
+class Blocks(CompiledStructure):
     """A support is a union of blocks, and block b takes `1 + costs[b]` bits.
 
     `coding_length` is that of the cheapest blocks whose union is the support, and infinite if there
@@ -75,6 +75,8 @@ class Blocks(Structure):
             super().bind(n_features)
             if self._member_names is None:
                 return self
+        elif n_features == self.n_features and self._member_names is None and feature_names is None:
+            return self
         bound, places = copy.copy(self), None
         if self._member_names is not None or are_names(self._members(), feature_names):
             places, bound.unmatched = locate(self._members(), feature_names)
@@ -135,19 +137,19 @@ class Blocks(Structure):
         union, bits = self._covering_union(self._features(support))
         return len(union) + bits
 
-    def blocks(self) -> Matrix:
-        return self._matrix
+    def _own_blocks(self) -> Sets:
+        return Sets.of(self._matrix)
 
-    def ledger(self, blocks: Any = None) -> Ledger:
-        tariff = Tariff(np.ones(self.n_features))
-        if blocks is None:
-            return TariffLedger(self._matrix, tariff, 1 + self.costs)
-        given = self._block_matrix(blocks)
-        unions, bits = zip(*map(self._covering_union, np.split(given.indices, given.indptr[1:-1])), strict=True)
-        return TariffLedger(self._block_matrix(unions), tariff, np.array(bits))
+    def cost_model(self) -> Costs:
+        ones = np.ones(self.n_features)
+        return make_costs(ones, 0 * ones, per_block=(1 + self.costs, self.costs), n_places=len(self.costs))
 
-    def code_ledger(self) -> Ledger:
-        return TariffLedger(self._matrix, Tariff(np.zeros(self.n_features)), self.costs)
+    def _pricing_of(self, blocks: Sets) -> Pricing:
+        """Each is widened to the cheapest union of this structure's blocks that holds it."""
+        unions, bits = zip(*(self._covering_union(blocks.at(block)) for block in range(blocks.n_sets)), strict=True)
+        ones = np.ones(self.n_features)
+        costs = make_costs(ones, 0 * ones, per_block=(np.array(bits), np.array(bits)))
+        return Pricing(make_moves(costs, self._given_blocks(unions), self.n_features, drops_features=False))
 
     def _covering_union(self, features: Array) -> tuple[Array, float]:
         cover = self._cheapest_cover(features, np.flatnonzero(self._matrix[:, features].sum(axis=1)))

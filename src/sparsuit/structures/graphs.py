@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import as_numbers, check_count, check_finite, check_indices, plain_array
+from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.structures.base import TariffStructure, check_size, membership, padded_sets
-from sparsuit.structures.ledger import Ledger, TariffLedger
+from sparsuit.structures.base import CompiledStructure, check_size, membership
+from sparsuit.structures.costs import Costs, make_costs
 from sparsuit.structures.names import are_names, index_names_columns, is_default, locate
-from sparsuit.structures.tariff import Tariff
 
 # A node with more neighbors than this is a hub, and is a block only alone.
 _HUB_DEGREE = 32
@@ -24,7 +24,7 @@ _RUNS = (1, 3, 6, 12)
 _SIDES = (2, 3)
 
 
-class Graph(TariffStructure):
+class Graph(CompiledStructure):
     """Features are nodes, and a support has few connected components.
 
     With g components, p nodes and a largest degree d, `coding_length` is the bound of the paper's
@@ -60,6 +60,8 @@ class Graph(TariffStructure):
             if names is None or not index_names_columns(names, feature_names):
                 super().bind(n_features)
                 return self
+        elif names is None and feature_names is None and n_features == self.n_features:
+            return self
         elif names is None:
             nodes, numbers = np.unique(edges, return_inverse=True)
             if are_names(nodes.tolist(), feature_names):
@@ -79,30 +81,29 @@ class Graph(TariffStructure):
         return undirected(self._edges, self.n_features)
 
     def coding_length(self, support: Any) -> float:
-        step_bits = 2 * math.log2(1 + np.diff(self.adjacency.indptr).max())
-        code = Tariff(
-            np.full(self.n_features, step_bits), adjacency=self.adjacency, component_cost=math.log2(2 * self.n_features)
-        )
-        return code.charge(self._features(support))
+        features, step_bits = self._features(support), 2 * math.log2(1 + np.diff(self.adjacency.indptr).max())
+        return count_components(self.adjacency, features) * math.log2(2 * self.n_features) + step_bits * len(features)
 
-    def tariff(self) -> Tariff:
-        return component_tariff(self.adjacency)
+    def complexity(self, support: Any) -> float:
+        return graph_complexity(self.adjacency, self._features(support))
 
-    def code_ledger(self) -> Ledger:
-        """A node is reached from a neighbor, which has as many ways to go as it has edges."""
-        degrees = np.diff(self.adjacency.indptr)
-        ways = degrees / np.maximum(self.adjacency @ (1 / np.maximum(degrees, 1)), 1e-300)
-        steps = np.log2(np.maximum(ways, 2))
-        start = max(math.log2(self.n_features) - float(np.median(steps)), 0)
-        return TariffLedger(self._block_matrix(None), Tariff(steps, adjacency=self.adjacency, component_cost=start))
+    def cost_model(self) -> Costs:
+        return graph_costs(self.adjacency)
 
-    def blocks(self) -> Matrix:
+    def _own_blocks(self) -> Sets:
         """Single nodes, edges, and each node with its neighbors."""
-        nodes = sparse.eye_array(self.n_features, format="csr")
-        ordinary = sparse.diags_array((np.diff(self.adjacency.indptr) <= _HUB_DEGREE).astype(float))
-        adjacency = sparse.csr_array(ordinary @ self.adjacency @ ordinary)
-        edges = padded_sets(np.transpose(sparse.triu(adjacency).nonzero()), self.n_features)
-        return sparse.vstack([nodes, edges, (adjacency + nodes)[adjacency.sum(axis=1) > 1]], format="csr")
+        adjacency = self.adjacency
+        is_ordinary = np.diff(adjacency.indptr) <= _HUB_DEGREE
+        sources = np.repeat(np.arange(self.n_features, dtype=np.int32), np.diff(adjacency.indptr))
+        is_kept = is_ordinary[sources] & is_ordinary[adjacency.indices]
+        sources, targets = sources[is_kept], adjacency.indices[is_kept]
+        edges = Sets.padded(np.column_stack([sources, targets])[sources < targets])
+        neighbors = Sets.with_sizes(np.bincount(sources, minlength=self.n_features), targets)
+        centres = np.flatnonzero(neighbors.sizes > 1)
+        around = neighbors.take(centres)
+        n_below = np.bincount(sources[targets < sources], minlength=self.n_features)[centres]
+        stars = Sets.with_sizes(around.sizes + 1, np.insert(around.members, around.starts[:-1] + n_below, centres))
+        return Sets.join([Sets.singletons(self.n_features), edges, stars])
 
 
 class Grid(Graph):
@@ -114,25 +115,26 @@ class Grid(Graph):
         edges_inside = np.concatenate(edges)
         super().__init__(edges_inside[(edges_inside >= 0).all(axis=1)], n_features=math.prod(self.shape))
 
-    def blocks(self) -> Matrix:
+    def _own_blocks(self) -> Sets:
         """A graph's blocks, and squares or cubes; along a line, runs."""
         extents = np.array(self.shape) > 1
         sides: tuple[int, ...]
         if extents.sum() <= 1:
             sides, parts = _RUNS, []
         else:
-            sides, parts = _SIDES[: 2 if extents.sum() == 2 else 1], [super().blocks()]
+            sides, parts = _SIDES[: 2 if extents.sum() == 2 else 1], [super()._own_blocks()]
         for side in sides:
             box = np.array(list(itertools.product(*(range(side if extent else 1) for extent in extents))))
-            parts.append(padded_sets(self._placements(box), self.n_features))
-        return sparse.vstack(parts, format="csr")
+            parts.append(Sets.padded(self._placements(box)))
+        return Sets.join(parts)
 
     def _placements(self, offsets: Array) -> Array:
         """The nodes under a shape at every position; -1 where it overhangs."""
-        nodes = np.arange(math.prod(self.shape), dtype=np.int32).reshape(self.shape)
-        nodes = np.pad(nodes, [(0, reach) for reach in offsets.max(axis=0)], constant_values=-1)
-        windows = (tuple(slice(at, at + side) for at, side in zip(row, self.shape, strict=True)) for row in offsets)
-        return np.stack([nodes[window].ravel() for window in windows], axis=1)
+        size, reach = math.prod(self.shape), offsets.max(axis=0)
+        nodes = np.full(self.shape + reach, -1, np.int32)
+        nodes[tuple(map(slice, self.shape))] = np.arange(size).reshape(self.shape)
+        windows = np.lib.stride_tricks.sliding_window_view(nodes, reach + 1)
+        return windows[(..., *offsets.T)].reshape(size, len(offsets))
 
 
 class Line(Grid):
@@ -150,9 +152,32 @@ def check_shape(shape: Any) -> tuple[int, ...]:
     return sides
 
 
-def component_tariff(adjacency: Matrix) -> Tariff:
-    """The complexity of the paper's experiments: `g log2(p) + |F|`."""
-    return Tariff(np.ones(adjacency.shape[0]), adjacency=adjacency, component_cost=math.log2(adjacency.shape[0]))
+def count_components(adjacency: Matrix, features: Array) -> int:
+    return int(sparse.csgraph.connected_components(adjacency[features][:, features])[0]) if len(features) else 0
+
+
+def graph_complexity(adjacency: Matrix, features: Array) -> float:
+    """That of the paper's experiments: `|F| + g log2(p)`."""
+    return len(features) + count_components(adjacency, features) * math.log2(adjacency.shape[0])
+
+
+def graph_costs(adjacency: Matrix) -> Costs:
+    """`graph_complexity`, and bits: `log2(p)` for a component's first node, and for each other its way there.
+
+    A node is reached from a neighbor, which has as many ways to go as it has edges.
+    """
+    n_nodes, degrees = adjacency.shape[0], np.diff(adjacency.indptr)
+    ways = degrees / np.maximum(adjacency @ (1 / np.maximum(degrees, 1)), 1e-300)
+    step_bits = np.log2(np.maximum(ways, 2))
+    start_bits = max(math.log2(n_nodes) - float(step_bits.mean()), 0)
+    return make_costs(
+        np.ones(n_nodes),
+        step_bits,
+        per_piece=(math.log2(n_nodes), start_bits),
+        neighbors=Sets.of(adjacency),
+        n_places=n_nodes,
+        counts_components=True,
+    )
 
 
 def undirected(edges: Array, n_nodes: int) -> Matrix:

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import check_amount
+from sparsuit._runtime.sets import Sets
+from sparsuit.structures.costs import Costs, make_costs
 from sparsuit.structures.graphs import Graph
-from sparsuit.structures.ledger import Ledger
-from sparsuit.structures.tariff import Tariff
 
 # The partition function is summed over every support up to this many nodes.
 _ENUMERABLE = 16
@@ -43,14 +43,17 @@ class RandomField(Graph):
         features = self._features(support)
         if len(features) == 0:
             return 0.0
-        return self.tariff().charge(features) - len(features) + self._log_partition() / math.log(2)
+        return self.complexity(features) - len(features) + self._log_partition() / math.log(2)
 
-    def tariff(self) -> Tariff:
-        node_costs = np.full(self.n_features, 1 - self.field / math.log(2))
-        return Tariff(node_costs, adjacency=self.adjacency, edge_cost=self.coupling / math.log(2))
+    def complexity(self, support: Any) -> float:
+        features = self._features(support)
+        edges = self.adjacency[features]
+        cut = edges.nnz - edges[:, features].nnz
+        return len(features) + (self.coupling * cut - self.field * len(features)) / math.log(2)
 
-    def code_ledger(self) -> Ledger:
-        return self.ledger()
+    def cost_model(self) -> Costs:
+        bits = np.full(self.n_features, -self.field / math.log(2))
+        return make_costs(1 + bits, bits, per_cut=self.coupling / math.log(2), neighbors=Sets.of(self.adjacency))
 
     def _log_partition(self) -> float:
         n = self.n_features

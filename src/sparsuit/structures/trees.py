@@ -9,17 +9,18 @@ from typing import Any, Literal
 import numpy as np
 
 from sparsuit._runtime.checks import as_numbers, check_choice, check_count, check_indices
+from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.structures.base import TariffStructure, padded_sets
-from sparsuit.structures.graphs import check_shape, component_tariff, undirected
-from sparsuit.structures.tariff import Tariff, with_ancestors
+from sparsuit.structures.base import CompiledStructure
+from sparsuit.structures.costs import BITS, Costs, make_costs
+from sparsuit.structures.graphs import check_shape, graph_complexity, graph_costs, undirected
 
 # A block holds a node's nearest ancestors: all of them, unless that would take more entries than this.
 _BLOCK_ENTRIES = 1 << 22
 _LEAST_ANCESTORS = 32
 
 
-class Tree(TariffStructure):
+class Tree(CompiledStructure):
     """A forest, whose nodes or whose leaves are the features.
 
     With `variables="nodes"`, a support holds the parent of each of its nodes; for any other,
@@ -70,24 +71,31 @@ class Tree(TariffStructure):
         bits = self._branching_bits()
         return float(bits[nodes].sum() + bits[-1])
 
-    def tariff(self) -> Tariff:
-        if self.variables == "nodes":
-            return component_tariff(self.adjacency)
-        bits = self._branching_bits()
-        bits[: self.n_features] += 1
-        top = len(self.parents)  # a hidden node above the roots
-        return Tariff(bits, parents=np.append(np.where(self.parents < 0, top, self.parents), -1))
+    def complexity(self, support: Any) -> float:
+        if self.variables == "leaves":
+            return super().complexity(support)
+        return graph_complexity(self.adjacency, self._features(support))
 
-    def blocks(self) -> Matrix:
+    def cost_model(self) -> Costs:
+        is_root = self.parents < 0
+        if self.variables == "nodes":  # as a graph, but a component that starts at a root has only to say which
+            costs = graph_costs(self.adjacency)
+            costs.per_node[BITS, is_root] = math.log2(is_root.sum()) - costs.per_piece[BITS]
+            return costs._replace(parents=self.parents.astype(np.int32), grows_freely=False)
+        bits, top = self._branching_bits(), len(self.parents)  # a hidden node above the roots
+        parents, is_feature = np.append(np.where(is_root, top, self.parents), -1), np.arange(top + 1) < self.n_features
+        return make_costs(bits + is_feature, bits, neighbors=Sets.of(forest_adjacency(parents)), parents=parents)
+
+    def _own_blocks(self) -> Sets:
         """Each node with its ancestors; or single leaves, and the leaves under each inner node."""
-        chain = [np.arange(self.n_features)]
-        above = np.append(self.parents, -1)
+        chain = [np.arange(self.n_features, dtype=np.int32)]
+        above = np.append(self.parents, -1).astype(np.int32)
         for _ in range(max(_LEAST_ANCESTORS, _BLOCK_ENTRIES // self.n_features)):
             if (above[chain[-1]] < 0).all():
                 break
             chain.append(above[chain[-1]])
-        chains = padded_sets(np.stack(chain, axis=1), len(self.parents))
-        return chains if self.variables == "nodes" else chains.T.tocsr()
+        chains = Sets.padded(np.stack(chain[::-1], axis=1))
+        return chains if self.variables == "nodes" else chains.transposed(len(self.parents))
 
     def _branching_bits(self) -> Array:
         """Bits to say which children of each node are taken; last, which roots."""
@@ -147,8 +155,18 @@ class WaveletTree(Tree):
         self.is_padding = bands.ravel() < 0
         super().__init__(parents.ravel(), bands=bands.ravel())
 
-    def blocks(self) -> Matrix:
-        return super().blocks()[~self.is_padding]
+    def _own_blocks(self) -> Sets:
+        chains = super()._own_blocks()
+        return chains.take(np.flatnonzero(~self.is_padding)) if self.is_padding.any() else chains
+
+
+def with_ancestors(nodes: Array, parents: Array) -> Array:
+    reached = np.zeros(len(parents) + 1, bool)
+    reached[-1] = True  # above the roots
+    while len(nodes):
+        reached[nodes] = True
+        nodes = np.unique(parents[nodes][~reached[parents[nodes]]])
+    return np.flatnonzero(reached[:-1])
 
 
 def forest_adjacency(parents: Array) -> Matrix:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from sparsuit.structures.base import TariffStructure, check_costs, check_size
-from sparsuit.structures.ledger import Ledger, TariffLedger
-from sparsuit.structures.tariff import Tariff
+from sparsuit.structures.base import CompiledStructure, check_costs, check_size
+from sparsuit.structures.costs import Costs, make_costs
 
 
-class Unstructured(TariffStructure):
+class Unstructured(CompiledStructure):
     """Each feature is coded alone, in `1 + costs[j]` bits.
 
     Parameters
@@ -24,8 +23,5 @@ class Unstructured(TariffStructure):
     def coding_length(self, support: Any) -> float:
         return float((1 + self.costs[self._features(support)]).sum())
 
-    def code_ledger(self) -> Ledger:
-        return TariffLedger(self.blocks(), Tariff(self.costs))
-
-    def tariff(self) -> Tariff:
-        return Tariff(2 + self.costs)
+    def cost_model(self) -> Costs:
+        return make_costs(2 + self.costs, self.costs, n_places=self.n_features)

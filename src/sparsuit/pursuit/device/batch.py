@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsuit._runtime.compiler.lanes import padded
 from sparsuit._runtime.devices import Device, Tensor
-from sparsuit._runtime.lanes import padded
 from sparsuit._runtime.types import Matrix
 from sparsuit.pursuit.dictionary import GRAM_UNIT
 

@@ -1,4 +1,4 @@
-"""Cut a job into blocks that fit the device, and give each signal more room until it stops."""
+"""Cut a job into chunks that fit the device, and give each signal more room until it stops."""
 
 import functools
 import importlib
@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.blocks import run_blocks
+from sparsuit._runtime.chunks import run_chunks
 from sparsuit._runtime.devices import Device, to_host
 from sparsuit._runtime.types import Array
+from sparsuit.pursuit.code_length import exact_share
 from sparsuit.pursuit.device import lockstep
 from sparsuit.pursuit.device.batch import Atoms, Batch, Trace, to_unit_peak
 from sparsuit.pursuit.device.result import Piece
 from sparsuit.pursuit.device.stops import find_stops
+from sparsuit.pursuit.request import Request
 from sparsuit.pursuit.result import Stop
-from sparsuit.pursuit.settings import Settings, exact_share
 
 # The most that the fused kernels' registers hold.
 _FUSED_ATOMS, _FUSED_STEPS, _FUSED_LENGTH = 8192, 64, 64
@@ -23,10 +24,10 @@ _FIRST_STEPS = 16
 
 
 class Job(NamedTuple):
-    """`read(block)` gives signals in columns, their mask or None, and their `max_residual`."""
+    """`read(chunk)` gives signals in columns, their mask or None, and their `max_residual`."""
 
     atoms: Atoms
-    settings: Settings
+    request: Request
     n_signals: int
     read: Callable[[slice], tuple[Any, Array | None, Any]]
     is_open_ended: bool
@@ -61,8 +62,8 @@ def pursue_on_device(job: Job, *, progress: bool) -> tuple[list[Piece], Array]:
                 pursue(batch.take(device.xp, device.put(again[at : at + size])), turn + 1)
 
     with np.errstate(all="ignore"):  # signals that have finished are still stepped, through 0 / 0
-        run_blocks(
-            lambda block, _: pursue(_load(job, block), 0),
+        run_chunks(
+            lambda chunk, _: pursue(_load(job, chunk), 0),
             job.n_signals,
             fitting(0),
             n_jobs=1,
@@ -80,7 +81,7 @@ class _Round(NamedTuple):
 
 def _rounds(job: Job) -> Iterator[_Round]:
     n_atoms, length = job.atoms.rows.shape
-    most = min(job.settings.most_atoms(length), n_atoms - job.are_atoms)
+    most = min(job.request.most_atoms(length), n_atoms - job.are_atoms)
     n_steps, earlier = min(most, _FIRST_STEPS) if job.is_open_ended else most, 0
     while n_steps > earlier:
         yield _fastest_round(job, n_steps)
@@ -88,13 +89,13 @@ def _rounds(job: Job) -> Iterator[_Round]:
 
 
 def _fastest_round(job: Job, n_steps: int) -> _Round:
-    atoms, settings, search = job.atoms, job.settings, None
+    atoms, request, search = job.atoms, job.request, None
     if not (job.is_masked or atoms.is_complex) and _can_fuse(atoms.device):
         from sparsuit.pursuit.device import fused, fused_search
 
         if atoms.rows.shape[0] <= _FUSED_ATOMS and n_steps <= _FUSED_STEPS:
             return _Round(fused.trace, n_steps, fused.bytes_each(atoms, n_steps))
-        if atoms.rows.shape[1] <= _FUSED_LENGTH and not (settings.ols or settings.positive or settings.ridge):
+        if atoms.rows.shape[1] <= _FUSED_LENGTH and not (request.ols or request.positive or request.ridge):
             search = fused_search.best_atoms
     size = lockstep.bytes_each(atoms, n_steps, has_scores=search is None)
     return _Round(functools.partial(lockstep.trace, search=search), n_steps, size)
@@ -113,25 +114,25 @@ def _triton_runs() -> bool:
         return False
 
 
-def _load(job: Job, block: slice) -> Batch:
+def _load(job: Job, chunk: slice) -> Batch:
     device, xp = job.atoms.device, job.atoms.device.xp
-    columns, observed, max_residual = job.read(block)
+    columns, observed, max_residual = job.read(chunk)
     values, mask = device.put(columns, job.atoms.rows.dtype).mT, None
     if observed is not None:
         mask = device.put(observed).mT
         values, mask = xp.where(mask, values, 0.0), xp.astype(mask, xp.float64)
     values, scales = to_unit_peak(xp, values)
-    numbers, energies = device.arange(block.start, block.stop), xp.linalg.vector_norm(values, axis=1) ** 2
+    numbers, energies = device.arange(chunk.start, chunk.stop), xp.linalg.vector_norm(values, axis=1) ** 2
     targets = (device.put(max_residual, xp.float64) / scales) ** 2 if job.is_open_ended else None
     return Batch(numbers, values, scales, energies, targets, mask, numbers if job.are_atoms else None)
 
 
 def _step(job: Job, batch: Batch, round_: _Round) -> Piece:
-    device, xp, settings, n_steps = job.atoms.device, job.atoms.device.xp, job.settings, round_.n_steps
-    floors = exact_share(settings.precision) * batch.energies
+    device, xp, request, n_steps = job.atoms.device, job.atoms.device.xp, job.request, round_.n_steps
+    floors = exact_share(request.precision) * batch.energies
     floors = floors if batch.targets is None else xp.maximum(batch.targets, floors)
-    trace = round_.trace(job.atoms, batch, settings, n_steps, floors)
-    sizes, energies, stop = find_stops(device, batch, trace, settings, n_planes=job.n_planes, n_channels=job.n_channels)
+    trace = round_.trace(job.atoms, batch, request, n_steps, floors)
+    sizes, energies, stop = find_stops(device, batch, trace, request, n_planes=job.n_planes, n_channels=job.n_channels)
     rows = device.arange(0, sizes.shape[0])
     coef = trace.coef[rows[:, None], sizes[:, None] - 1, device.arange(0, n_steps)]
     coef = coef * (batch.scales[:, None] / job.atoms.norms[trace.atoms])

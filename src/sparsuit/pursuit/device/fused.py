@@ -13,7 +13,7 @@ from sparsuit.pursuit.device.batch import Atoms, Batch, Trace
 from sparsuit.pursuit.device.lockstep import LEAST_ROOM
 from sparsuit.pursuit.dictionary import GRAM_UNIT, ROUNDING
 from sparsuit.pursuit.least_squares import MAX_LOSS
-from sparsuit.pursuit.settings import Settings
+from sparsuit.pursuit.request import Request
 
 _UNIT, _ROUNDING, _MAX_LOSS, _LEAST_ROOM = map(tl.constexpr, (GRAM_UNIT, ROUNDING, MAX_LOSS, LEAST_ROOM))
 
@@ -27,10 +27,10 @@ def bytes_each(atoms: Atoms, n_steps: int) -> int:
     return 8 * (atoms.rows.shape[0] + atoms.rows.shape[1] + 3 * n_steps * (n_steps + 4))
 
 
-def trace(atoms: Atoms, batch: Batch, settings: Settings, n_steps: int, floors: Tensor) -> Trace:
+def trace(atoms: Atoms, batch: Batch, request: Request, n_steps: int, floors: Tensor) -> Trace:
     """Take `n_steps` for each signal, or fewer once its energy is down to its floor."""
     (n_atoms, length), n_signals = atoms.rows.shape, batch.values.shape[0]
-    table = atoms.gram if settings.ols else atoms.rough_gram  # rooms near zero need every digit
+    table = atoms.gram if request.ols else atoms.rough_gram  # rooms near zero need every digit
     own = batch.numbers if batch.own is None else batch.own
     products = batch.values @ atoms.padded_adjoint
     given = products, batch.values, batch.energies, floors, own, atoms.rows, atoms.gram, table
@@ -42,13 +42,13 @@ def trace(atoms: Atoms, batch: Batch, settings: Settings, n_steps: int, floors: 
     with torch.cuda.device_of(coef):
         _pursue[(n_signals,)](
             *inputs,
-            *(chosen, coef, energies, spreads, weights, n_atoms, products.shape[1], length, n_steps, settings.ridge),
+            *(chosen, coef, energies, spreads, weights, n_atoms, products.shape[1], length, n_steps, request.ridge),
             HAS_OWN=batch.own is not None,
-            OLS=settings.ols,
-            POSITIVE=settings.positive,
+            OLS=request.ols,
+            POSITIVE=request.positive,
             WIDTH=width,
             SLOTS=slots,
-            num_warps=min(max(width // (256 if settings.ols else 512), slots * slots // 512, 1), 16),
+            num_warps=min(max(width // (256 if request.ols else 512), slots * slots // 512, 1), 16),
             maxnreg=128,  # more pursuits then share a multiprocessor, and hide each other's loads
         )
     found = chosen, coef, energies, spreads

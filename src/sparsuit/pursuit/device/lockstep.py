@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sparsuit._runtime.devices import Tensor
 from sparsuit.pursuit.device.batch import Atoms, Batch, Trace, squared
-from sparsuit.pursuit.settings import Settings
+from sparsuit.pursuit.request import Request
 
 #: Under the OLS rule, an atom with less of its squared norm outside the span scores as if it had this.
 LEAST_ROOM = 1e-13
@@ -20,7 +20,7 @@ def bytes_each(atoms: Atoms, n_steps: int, *, has_scores: bool) -> int:
 def trace(
     atoms: Atoms,
     batch: Batch,
-    settings: Settings,
+    request: Request,
     n_steps: int,
     floors: Tensor,
     *,
@@ -33,12 +33,12 @@ def trace(
     """
     device, xp = atoms.device, atoms.device.xp
     (n_signals, length), dtype = batch.values.shape, batch.values.dtype
-    metric = xp.where(device.arange(0, length + n_steps) < length, 1.0, device.zeros((1,), xp.float64) + settings.ridge)
+    metric = xp.where(device.arange(0, length + n_steps) < length, 1.0, device.zeros((1,), xp.float64) + request.ridge)
     basis = device.zeros((n_signals, n_steps, length + n_steps), dtype)
     residual = xp.concat([batch.values, basis[:, 0, length:]], axis=1)
     chosen, coef = device.zeros((n_signals, n_steps), xp.int64), device.zeros((n_signals, n_steps, n_steps), dtype)
     energies = device.zeros((n_signals, n_steps), xp.float64)
-    scorer = _Scorer(atoms, batch, settings)
+    scorer = _Scorer(atoms, batch, request)
     own = device.zeros((n_signals,), xp.int64) - 1 if batch.own is None else batch.own
 
     for step in range(n_steps):
@@ -64,10 +64,10 @@ def trace(
 class _Scorer:
     """An atom's score is its correlation with the residual, over the root of its room."""
 
-    def __init__(self, atoms: Atoms, batch: Batch, settings: Settings) -> None:
-        self.atoms, self.own, self.settings, xp = atoms, batch.own, settings, atoms.device.xp
+    def __init__(self, atoms: Atoms, batch: Batch, request: Request) -> None:
+        self.atoms, self.own, self.request, xp = atoms, batch.own, request, atoms.device.xp
         self.row_starts = atoms.device.arange(0, batch.values.shape[0])[:, None] * atoms.rows.shape[0]
-        self.room: Tensor = 1 + settings.ridge
+        self.room: Tensor = 1 + request.ridge
         if batch.observed is not None:
             self.room = batch.observed @ squared(xp, atoms.adjoint)
         self.least_room = LEAST_ROOM * self.room + 1e-300
@@ -75,7 +75,7 @@ class _Scorer:
     def best(self, residual: Tensor, taken: Tensor) -> Tensor:
         device, xp = self.atoms.device, self.atoms.device.xp
         scores = residual @ self.atoms.adjoint
-        scores = scores if self.settings.positive else xp.abs(scores)
+        scores = scores if self.request.positive else xp.abs(scores)
         if not isinstance(self.room, float):
             scores /= xp.sqrt(xp.where(self.room > self.least_room, self.room, self.least_room))
         barred = taken if self.own is None else xp.concat([taken, self.own[:, None]], axis=1)
@@ -83,5 +83,5 @@ class _Scorer:
         return xp.argmax(scores, axis=1)
 
     def follow(self, direction: Tensor) -> None:
-        if self.settings.ols:
+        if self.request.ols:
             self.room = self.room - squared(self.atoms.device.xp, direction @ self.atoms.adjoint)

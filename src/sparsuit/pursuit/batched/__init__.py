@@ -1,0 +1,1 @@
+"""OMP on batches of signals, one atom a step."""

@@ -1,0 +1,231 @@
+"""Run the greedy search over many signals: cut the work into chunks, give each the room that it needs, and gather."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sparsuit._runtime.chunks import chunk_size, run_chunks
+from sparsuit._runtime.compiler.callback import callback
+from sparsuit._runtime.compiler.jit import read_only
+from sparsuit._runtime.compiler.lanes import realigned
+from sparsuit._runtime.compiler.rows import SparseRows
+from sparsuit._runtime.distributed import chunk_length
+from sparsuit._runtime.hardware import Hardware
+from sparsuit._runtime.progress import count_step, is_counting
+from sparsuit._runtime.types import Array
+from sparsuit.pursuit.dictionary import (
+    GRAM_BYTES,
+    Dictionary,
+    NotFiniteError,
+    make_dictionary,
+    with_gram,
+    with_rough,
+    with_rounded,
+)
+from sparsuit.pursuit.encoding import Encoding
+from sparsuit.pursuit.problem import Problem
+from sparsuit.pursuit.request import LAST, Request
+from sparsuit.pursuit.result import Stop
+from sparsuit.pursuit.search.found import Found
+from sparsuit.pursuit.search.kernels import fit_prefixes, make_answers, search_signals
+from sparsuit.pursuit.search.refits import OPERATOR_PRECISION, OperatorRefit, Refit
+from sparsuit.pursuit.search.sampling.sample import Sampler
+from sparsuit.pursuit.search.state import Search, Start, make_search, search_for
+from sparsuit.structures.support import python_costs
+
+# A fit first gets room for this many columns, then four times more, and so on. Many signals get less, for speed.
+_CAPACITY_ALONE, _CAPACITY = 400, 112
+# Rough seconds for a product with one entry of the dictionary, and the products that a search takes.
+_ENTRY_SECONDS, _PRODUCTS = 5e-11, 20
+# A Gram matrix costs as much as this many products for each column.
+_GRAM_PRODUCTS = 0.5
+# A fit is unsteady if its terms have this many times the energy of the signal that they add up to.
+_MOST_CANCELLATION = 10.0
+_NO_UNITS = np.zeros(0, np.int32)
+
+
+@dataclass
+class DictionaryJob:
+    """All that a chunk needs but its signals. On a cluster it is sent once."""
+
+    dictionary: Dictionary
+    request: Request
+    start: Start
+    encoding: Encoding
+
+    def __call__(self, given: tuple[Any, ...], cancelled: Array) -> Found:
+        columns, limits = given
+        signals = self.encoding.signals(columns, None)[0]
+        found = self.search(signals, np.array(limits, np.float64), cancelled)
+        return self._steadied(found, signals, cancelled) if self.request.by_code_length else found
+
+    def search(self, signals: Array, limits: Array, cancelled: Array, first_units: Array = _NO_UNITS) -> Found:
+        """`signals` is (n_signals, n_channels, n_measurements). Each search starts from `first_units`."""
+        shape, n_planes = signals.shape[1:], len(self.dictionary.norms) // self.dictionary.stride
+        capacity, parts = _CAPACITY_ALONE if len(signals) == 1 else _CAPACITY, list[Found]()
+        signals = read_only(signals)
+        while len(signals) and not (parts and cancelled[0]):
+            search = search_for(self.dictionary, self.request, self.start, shape, min(capacity, shape[1]), cancelled)
+            answers = make_answers(len(signals), min(capacity, self.request.n_atoms), (n_planes, shape[0]))
+            with _calling_back(search, self.start):
+                count = search_signals(search, signals, limits, first_units, answers)
+            if count < len(signals) and not search.state["is_full"]:
+                raise NotFiniteError("a signal's norm is not finite in float64")
+            path = functools.partial(_path, search, signals) if self.request.keep_path else None
+            parts.append(Found.of(answers, count, path))
+            signals, limits, capacity = signals[count:], limits[count:], 4 * capacity
+        return Found.join(parts)
+
+    def _steadied(self, found: Found, signals: Array, cancelled: Array) -> Found:
+        """Where large coefficients cancel, greedy steps have chased an early mistake. The walk's swaps undo it."""
+        unsteady = np.flatnonzero(found.summaries["cancellation"] > _MOST_CANCELLATION).tolist()
+        if not unsteady:
+            return found
+        sampler, parts, order = Sampler(self.dictionary, self.start.pricing), [found], np.arange(len(found.summaries))
+        fit_only = replace(self, request=self.request._replace(keeps=LAST, n_nonzero=0))
+        for signal in unsteady:
+            own, values = found.take(np.array([signal])), signals[signal]
+            units, peak = own.units(self.start.pricing.moves), np.abs(values).max()
+            if cancelled[0] or not sampler.can_afford(units):
+                continue
+            ridge = (own.outcome.residual_norm[0] / peak / np.linalg.norm(values / peak)) ** 2
+            best = sampler.explore(values / peak, units, ridge, cancelled).best
+            parts.append(fit_only.search(values[None], np.zeros(1), cancelled, best))
+            stop = parts[-1].outcome.stop
+            stop[stop != Stop.EXACT_FIT] = Stop.CODE_LENGTH
+            order[signal] = len(order) + len(parts) - 2
+        return Found.join(parts).take(order)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, dictionary=realigned(state["dictionary"]), start=realigned(state["start"]))
+
+
+def prepare(dictionary: Dictionary, n_signals: int, n_jobs: int | None) -> Dictionary:
+    """Add the rough copies that rank the blocks."""
+    n_columns, is_sparse = len(dictionary.norms), isinstance(dictionary.columns, SparseRows)
+    wants_gram = n_signals * _PRODUCTS > _GRAM_PRODUCTS * n_columns and n_signals > 1 and not is_sparse
+    dictionary = dictionary if is_sparse else with_rounded(dictionary)
+    if not wants_gram or 2 * n_columns**2 > GRAM_BYTES:
+        return dictionary
+    exact = 10 * n_columns**2 <= GRAM_BYTES
+    source = dictionary if exact else with_rough(dictionary, masked=False)
+    return with_gram(source, exact=exact, n_jobs=n_jobs)._replace(rough=dictionary.rough, rounded=dictionary.rounded)
+
+
+def search_all(problem: Problem, request: Request, start: Start, limits: Array, hardware: Hardware) -> Found:
+    """Search each of the problem's tasks, until its residual's norm is at its limit."""
+    problem.require_signal()
+    if problem.has_operators:
+        problem.check_signals()
+        return search_refits(
+            lambda task: operator_refit(problem, problem.values(task), False), problem, request, start, limits, hardware
+        )
+    dictionary = prepare(problem.dictionary(), problem.n_tasks, hardware.n_jobs)
+    job = DictionaryJob(dictionary, request, start, problem.encoding)
+    seconds = np.inf if start.pricing.complexity else search_seconds(dictionary, problem.signals_per_task)
+    size = chunk_size(
+        problem.n_tasks,
+        seconds_each=seconds,
+        bytes_each=8 * problem.signals_per_task * (problem.y.shape[0] + 3 * _CAPACITY),
+        at_least=1,
+        is_remote=hardware.client is not None,
+        stored=chunk_length(problem.y, 1),
+    )
+    running = {"n_jobs": hardware.n_jobs, "progress": hardware.progress, "client": hardware.client}
+    with problem.naming_bad_signals():
+        return run_chunks(
+            job,
+            problem.n_tasks,
+            size,
+            seconds_each=seconds,
+            read=lambda chunk: (problem.columns(chunk)[0], limits[chunk]),
+            gather=Found.join,
+            **running,
+        )
+
+
+def search_seconds(dictionary: Dictionary, n_channels: int) -> float:
+    """Roughly, for one task."""
+    columns = dictionary.columns
+    n_entries = (
+        10 * len(columns.values) + 10 * len(dictionary.norms) if isinstance(columns, SparseRows) else columns.size
+    )
+    return _PRODUCTS * _ENTRY_SECONDS * n_entries * n_channels + 1e-5
+
+
+def operator_refit(problem: Problem, signals: Array, positive: bool) -> Refit:
+    """The objective of one task's signals."""
+    copies = len(signals) // len(problem.matrices)
+    operators, norms = problem.matrices * copies, problem.operator_norms * copies
+    return OperatorRefit(operators, norms, signals, max(problem.precision, OPERATOR_PRECISION), positive)
+
+
+def search_refits(
+    make_refit: Callable[[slice], Refit],
+    problem: Problem,
+    request: Request,
+    start: Start,
+    limits: Array,
+    hardware: Hardware,
+) -> Found:
+    """`search_all`, for an objective that is fitted in Python."""
+    return run_chunks(
+        lambda task, cancelled: search_refit(make_refit(task), request, start, limits[task], cancelled),
+        problem.n_tasks,
+        1,
+        n_jobs=hardware.n_jobs,
+        progress=hardware.progress,
+        gather=Found.join,
+    )
+
+
+def search_refit(objective: Refit, request: Request, start: Start, limit: Array, cancelled: Array) -> Found:
+    request = request._replace(precision=max(request.precision, OPERATOR_PRECISION))
+    search = make_search(_no_dictionary(), request, start, (0, 0), 1, cancelled)
+    state = search.state
+    state["n_channels"], state["n_measurements"] = objective.shape
+    state["scale"], state["signal_energy"] = objective.scale, objective.signal_energy
+    answers = make_answers(1, request.n_atoms, (0, 0))
+    with (
+        _calling_back(search, start),
+        callback(lambda size: objective.refit(search.features["unit"][:size], search.worth), cancelled) as address,
+    ):
+        state["refit"] = address
+        search_signals(search, read_only(np.zeros((1, 0, 0))), np.array(limit, np.float64), _NO_UNITS, answers)
+    features = answers.features["unit"][: answers.summaries["size"][0]]
+    coef, answers.summaries["residual_norm"] = objective.solve(features)
+
+    def path(_: int, choices: Array, sizes: Array) -> Array:
+        return np.concatenate([coef[:0], *(objective.solve(features[:size])[0] for size in sizes[:-1]), coef])
+
+    return Found.of(answers._replace(coef=coef), 1, path if request.keep_path else None)
+
+
+@functools.cache
+def _no_dictionary() -> Dictionary:
+    return make_dictionary([np.ones((1, 1))])
+
+
+@contextlib.contextmanager
+def _calling_back(search: Search, start: Start) -> Iterator[None]:
+    """Let the kernel ask a structure in Python for its prices, and count its steps."""
+    if start.pricing.complexity is None and not is_counting():
+        yield
+        return
+    with (
+        callback(python_costs(start.pricing, search.support), search.cancelled) as prices,
+        callback((lambda _: count_step() or 0.0) if is_counting() else None, search.cancelled) as steps,
+    ):
+        search.support.state["callback"], search.state["count_step"] = prices, steps
+        yield
+
+
+def _path(search: Search, signals: Array, signal: int, features: Array, sizes: Array) -> Array:
+    dictionary = search.dictionary
+    coef = np.empty((sizes.sum(), len(dictionary.norms) // dictionary.stride, signals.shape[1]))
+    fit_prefixes(search, signals[signal], features, sizes, coef)
+    return coef

@@ -1,0 +1,57 @@
+"""What every candidate gives, and the one score that they compete on."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsuit._runtime.sets import Sets
+from sparsuit._runtime.types import Array
+
+#: A challenger must predict this many bits better. Less is within the luck of choosing among a dozen candidates,
+#: some of which have learned a dozen numbers from the same measurements.
+CLEAR_BITS = 8.0
+# An estimate that meets every measurement still errs on those left out, as if about this many were spare.
+_LEAST_SPARE = 4
+#: A relative squared error in prediction that is not worth improving.
+SOLVED = 1e-12
+
+
+class Estimate(NamedTuple):
+    """One signal a row, in the units of a `Task`."""
+
+    coef: Array
+    std: Array
+    probability: Array  # (n_features,)
+    noise: Array  # each signal's, as a deviation
+    optimism: Array  # how far each signal's mean squared residual is below that of measurements left out
+    spare: float  # measurements, less the degrees of freedom that were fitted to each signal
+    method: str
+    bits: float = np.inf  # the code length, where the method knows it
+    as_given: bool = False  # whether its prior is on the columns as they were given, and not of unit norm
+    is_conclusive: bool = False  # whether other candidates are not worth trying
+    has_settled: bool = True
+    supports: Sets | None = None  # drawn from the posterior
+    validate: Callable[["Scored"], Array] | None = None  # from its score, the errors that a dearer test leaves it
+    details: Any = None  # what the method needs to go on from here
+
+
+class Scored(NamedTuple):
+    estimate: Estimate
+    errors: Array  # each signal's mean squared error on measurements left out, over their mean square
+
+    @property
+    def error(self) -> float:
+        """The geometric mean, so that each signal counts whatever its units."""
+        return float(np.exp(np.mean(np.log(self.errors + 1e-300))))
+
+
+def optimism_of(mean_squared_residual: Array, spare: float, n_measurements: int) -> Array:
+    """By generalised cross-validation: leaving a measurement out divides its residual by `spare / n_measurements`."""
+    return mean_squared_residual * ((n_measurements / spare) ** 2 - 1)
+
+
+def beats(challenger: Scored, holder: Scored) -> bool:
+    """Whether it predicts better beyond chance: `n / 2 * log2(ratio of errors)` bits, on the n spare measurements."""
+    n_values = len(holder.errors) * max(challenger.estimate.spare, _LEAST_SPARE)
+    return 0.5 * n_values * np.log2(holder.error / challenger.error) > CLEAR_BITS

@@ -1,0 +1,1 @@
+"""Expectation propagation, for large and well-mixed problems."""

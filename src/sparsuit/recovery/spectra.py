@@ -1,0 +1,117 @@
+"""The eigenvalues of `A A'`, and a signal's coordinates among its eigenvectors: exact, or by Lanczos' method."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from sparsuit._runtime.checks import dense
+from sparsuit._runtime.operators import Operator
+from sparsuit._runtime.types import Array, Matrix
+from sparsuit.recovery.task import Shared
+
+#: Eigenvalues of `A A'` below this share of the largest are mostly its rounding.
+RESOLVED = 1e-13
+# Multiply-adds in a decomposition that are worth its accuracy, and entries of a sparse matrix that may be made dense.
+_DECOMPOSITION_WORK, _DENSE_ENTRIES = 1e11, 1e7
+# Lanczos' method takes this many steps, or as many as keep its basis to these entries.
+_LANCZOS_STEPS, _BASIS_ENTRIES = 120, 3e7
+
+
+class Decomposition(NamedTuple):
+    values: Array  # the eigenvalues; any others are 0
+    left: Array  # their eigenvectors, as columns
+    right: Array  # `A' left`
+    shares: Array  # as in `Spectrum`
+
+
+class Spectrum(NamedTuple):
+    """Signals among the eigenvectors, one a row."""
+
+    values: Array
+    coordinates: Array
+    outside: Array  # each signal's energy where the eigenvalue is 0
+    nodes: Array  # all the eigenvalues, as a quadrature rule: each stands for `counts` of them
+    counts: Array
+    synthesise: Callable[[Array], Array]  # from weights on the eigenvectors, `A'` times their combination
+    shares: Array  # of each feature's energy along each node's right singular vectors; one row if only on average
+
+
+def can_decompose(shared: Shared) -> bool:
+    matrix = shared.problem.matrices[0]
+    m, n = matrix.shape
+    is_too_large = min(m, n) * m * n > _DECOMPOSITION_WORK or (sparse.issparse(matrix) and m * n > _DENSE_ENTRIES)
+    return not (shared.problem.has_operators or is_too_large)
+
+
+def decomposition(shared: Shared, index: int, as_given: bool, is_fine: bool) -> Decomposition:
+    """Of one of the matrices, with its columns divided by `shared.divisors`.
+
+    Unless it `is_fine`, eigenvalues that `A A'` cannot resolve count as 0, which saves an SVD.
+    """
+    matrix: Matrix = shared.problem.matrices[index]
+    scaled = dense(matrix) / shared.divisors(index, as_given)
+    if is_fine:
+        left, sizes, axes = linalg.svd(scaled, full_matrices=False, check_finite=False)
+        is_kept = sizes > 1e-15 * sizes[0]
+        values, left, right = sizes[is_kept] ** 2, left[:, is_kept], axes[is_kept].conj().T * sizes[is_kept]
+    elif len(scaled) <= scaled.shape[1]:
+        values, left = _eigenpairs(scaled @ scaled.conj().T)
+        right = scaled.conj().T @ left
+    else:
+        values, axes = _eigenpairs(scaled.conj().T @ scaled)
+        left, right = scaled @ axes / np.sqrt(values), axes * np.sqrt(values)
+    return Decomposition(values, left, right, np.abs(right) ** 2 / values)
+
+
+def _eigenpairs(gram: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(gram)
+    is_resolved = values > RESOLVED * values[-1]
+    return values[is_resolved], vectors[:, is_resolved]
+
+
+def spectra_of(shared: Shared, index: int, as_given: bool, is_fine: bool, signals: Array) -> list[Spectrum]:
+    """One for all the signals if it is exact, or else one for each."""
+    if not can_decompose(shared):
+        operator = shared.operator(index).scaled(1 / shared.divisors(index, as_given))
+        return [_by_lanczos(operator, signal) for signal in signals]
+    values, left, right, shares = shared.once(decomposition, index, as_given, is_fine)
+    coordinates = signals @ left.conj()
+    outside = np.sum(np.abs(signals - coordinates @ left.T) ** 2, axis=1) * (len(values) < signals.shape[1])
+    return [
+        Spectrum(values, coordinates, outside, values, np.ones(len(values)), lambda weights: weights @ right.T, shares)
+    ]
+
+
+def _by_lanczos(operator: Operator, signal: Array) -> Spectrum:
+    """Gauss quadrature: from the signal for its own coordinates, and from a random probe for all the eigenvalues."""
+    values, rotation, basis = _lanczos(operator, signal)
+    nodes, probed, _ = _lanczos(operator, operator.probe(len(signal), np.random.default_rng(0)))
+    coordinates, counts = rotation[0] * np.linalg.norm(signal), len(signal) * probed[0] ** 2
+
+    def synthesise(weights: Array) -> Array:
+        return operator.adjoint(rotation @ weights[0] @ basis)[None]
+
+    return Spectrum(
+        values, coordinates[None], np.zeros(1), nodes, counts, synthesise, counts[None] / max(operator.shape)
+    )
+
+
+def _lanczos(operator: Operator, start: Array) -> tuple[Array, Array, Array]:
+    """The eigenvalues and eigenvectors of `A A'` within the Krylov space of `start`, and that space's basis."""
+    n_steps = min(_LANCZOS_STEPS, len(start), max(int(_BASIS_ENTRIES // len(start)), 8))
+    basis = np.empty((n_steps, len(start)), complex if operator.is_complex else start.dtype)
+    diagonal: list[float] = []
+    lengths, vector = [], start
+    for step in range(n_steps):
+        lengths.append(np.linalg.norm(vector))
+        if step and lengths[-1] <= 1e-9 * max(diagonal):
+            break
+        basis[step] = vector / (lengths[-1] or 1)
+        vector = operator.forward(operator.adjoint(basis[step]))
+        diagonal.append(np.vdot(basis[step], vector).real)
+        for _ in range(2):  # once leaves rounding that grows
+            vector = vector - (basis[: step + 1] @ vector.conj()).conj() @ basis[: step + 1]
+    values, rotation = linalg.eigh_tridiagonal(diagonal, lengths[1 : len(diagonal)])
+    return np.maximum(values, 1e-14 * values.max() + 1e-300), rotation, basis[: len(diagonal)]
