@@ -8,9 +8,9 @@ import numpy as np
 from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
 
-#: A challenger must predict this many bits better. Less is within the luck of choosing among a dozen candidates,
-#: some of which have learned a dozen numbers from the same measurements.
-CLEAR_BITS = 8.0
+#: A lead of this many bits is beyond the luck of choosing among a dozen candidates, some of which have learned a dozen
+#: numbers from the same measurements. The slight one only breaks ties.
+CLEAR_BITS, SLIGHT_BITS = 8.0, 1.0
 # An estimate that meets every measurement still errs on those left out, as if about this many were spare.
 _LEAST_SPARE = 4
 #: A relative squared error in prediction that is not worth improving.
@@ -30,6 +30,7 @@ class Estimate(NamedTuple):
     bits: float = np.inf  # the code length, where the method knows it
     as_given: bool = False  # whether its prior is on the columns as they were given, and not of unit norm
     is_conclusive: bool = False  # whether other candidates are not worth trying
+    head_start: float = SLIGHT_BITS  # by which a later candidate must predict better
     has_settled: bool = True
     supports: Sets | None = None  # drawn from the posterior
     validate: Callable[["Scored"], Array] | None = None  # from its score, the errors that a dearer test leaves it
@@ -51,7 +52,7 @@ def optimism_of(mean_squared_residual: Array, spare: float, n_measurements: int)
     return mean_squared_residual * ((n_measurements / spare) ** 2 - 1)
 
 
-def beats(challenger: Scored, holder: Scored) -> bool:
-    """Whether it predicts better beyond chance: `n / 2 * log2(ratio of errors)` bits, on the n spare measurements."""
+def lead(challenger: Scored, holder: Scored) -> float:
+    """By how many bits it predicts better: `n / 2 * log2(ratio of errors)`, on the n spare measurements."""
     n_values = len(holder.errors) * max(challenger.estimate.spare, _LEAST_SPARE)
-    return 0.5 * n_values * np.log2(holder.error / challenger.error) > CLEAR_BITS
+    return float(0.5 * n_values * np.log2(holder.error / challenger.error))

@@ -65,7 +65,17 @@ def ridge_estimate(task: Task, signals: Array | None = None) -> Estimate:
     probability = expit(fit.log_odds.sum(axis=0) + np.log(share / (1 - share))) * fit.std.any(axis=0)
     bits, as_given = float(fit.bits.sum()) + shared.scaling_bits(fit.as_given[0]), bool(fit.as_given[0])
     return Estimate(
-        fit.coef, fit.std, probability, fit.noise, fit.optimism, spare, "ridge", bits, as_given, details=fit
+        fit.coef,
+        fit.std,
+        probability,
+        fit.noise,
+        fit.optimism,
+        spare,
+        "ridge",
+        bits,
+        as_given,
+        head_start=CLEAR_BITS,
+        details=fit,
     )
 
 

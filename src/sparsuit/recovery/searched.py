@@ -22,10 +22,11 @@ from sparsuit.structures.base import Structure
 _STAND_IN = 0.35
 # A support is beyond doubt if no more than this share of its units, and half a unit, is expected to be wrong.
 _DOUBT = 0.05
-# A residual with this share of the energy is taken for noise; with the larger share, if the support uses few measurements.
-_FAINT, _SMALL, _FEW = 2e-3, 0.1, 1 / 6
-# A member within 10 deviations of zero suggests others too weak to be found, worth this many measurements' noise.
-_WEAK, _HIDDEN_BY_WEAK = 100.0, 25.0
+# A relative squared error in prediction this small is taken for noise; or the larger one, if the support uses few measurements.
+_FAINT, _SMALL, _FEW = 5e-3, 0.1, 1 / 6
+# Members 3 to 10 deviations from zero suggest a tail of others, too weak to be found, each worth this many measurements'
+# noise. Under a power law up to the fourth, they are over this share of the members.
+_FOUND, _WEAK, _HIDDEN_BY_WEAK, _TAIL_SHARE = 9.0, 100.0, 25.0, 0.2
 # Beside columns that are longer by more than this factor, the walk's least ridge would be too strong.
 _SHORT = 1e-3
 # So many of an operator's chosen columns are tried for a stand-in: another with over this squared correlation.
@@ -135,11 +136,13 @@ def best_support(task: Task, pursued: Pursued) -> Single:
     doubts = np.minimum(local.chances, 1 - local.chances)
     spare = max(m - freedom - 2 * np.log(len(doubts)) * doubts.sum() / len(task.signals), 1)
     is_sure = doubts.sum() <= _DOUBT * len(pursued.units) + 0.5 and 0 < size <= len(local.probability) / 2
-    is_close = bool((pursued.residual_power <= (_SMALL if size <= _FEW * m else _FAINT) * task.power).all())
+    optimism = optimism_of(pursued.residual_power, spare, m)
+    is_close = bool((pursued.residual_power + optimism <= (_SMALL if size <= _FEW * m else _FAINT) * task.power).all())
     is_noise = task.noise is None or bool((noise <= 2 * task.noise + 1e-6 * np.sqrt(task.power)).all())
     is_allowed = not task.shared.positive or bool((coef >= -local.std).all())
     scores = np.sum(np.abs(coef[:, pursued.features] / local.std[:, pursued.features]) ** 2, axis=0)
-    has_tail = _HIDDEN_BY_WEAK * np.count_nonzero(scores < _WEAK + len(coef)) > len(coef) * (m - size)
+    n_weak = np.count_nonzero((scores > _FOUND + len(coef)) & (scores < _WEAK + len(coef)))
+    has_tail = n_weak > _TAIL_SHARE * size and _HIDDEN_BY_WEAK * n_weak > len(coef) * (m - size)
     is_plain = is_sure and is_close and is_noise and is_allowed and not (local.hides_signal or has_tail)
     # Ridge regression can still do better with a measurement for every feature, or where weak columns hide much.
     is_exact = bool((pursued.residual_power <= SOLVED * task.power).all())
@@ -150,7 +153,7 @@ def best_support(task: Task, pursued: Pursued) -> Single:
         local.std,
         local.probability,
         noise,
-        optimism_of(pursued.residual_power, spare, m),
+        optimism,
         spare,
         "pursuit",
         is_conclusive=is_plain and not (local.has_stand_ins or needs_ridge),

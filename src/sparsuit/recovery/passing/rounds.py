@@ -15,6 +15,8 @@ _FIRST_NOISE, _LEAST_NOISE = 1e-3, 1e-11
 # It has settled when a round moves the estimate by this share of its own uncertainty.
 _SETTLED = 1e-3
 _PATIENCE = 30
+# A correction of the spare measurements by more than this factor would be mostly its own noise.
+_LEAST_COUNTED = 0.4
 
 
 class Denoiser(Protocol):
@@ -82,8 +84,12 @@ def pass_messages(
 
         change = np.mean(np.abs(posterior.mean - beliefs[-1].posterior.mean) ** 2) if round_ > 3 else np.inf
         has_settled = bool(change <= tolerance * posterior.variance.mean() + 1e-20)
-        spare = signals.shape[1] * float(np.sqrt(np.mean(powers / (loo_errors + 1e-300))))
-        belief = Belief(posterior, guess, loo_error, np.maximum(loo_errors - powers, 0), spare, has_settled)
+        # The Gaussians cannot follow a posterior that is wider than its reading, so they count too little freedom.
+        spare = np.sqrt(powers / (loo_errors + 1e-300))
+        uncounted = np.mean(posterior.variance / spreads - trust, axis=1) * guess.mean.shape[1] / signals.shape[1]
+        ratios = np.clip(1 - uncounted / (spare + 1e-300), _LEAST_COUNTED, 1) if setting.is_exact else 1.0
+        optimism, n_spare = np.maximum(loo_errors / ratios**2 - powers, 0), signals.shape[1] * np.mean(spare * ratios)
+        belief = Belief(posterior, guess, loo_error, optimism, float(n_spare), has_settled)
         is_best = not beliefs or loo_error < beliefs[0].loo_error
         stale = 0 if not beliefs or loo_error < 0.99 * beliefs[0].loo_error else stale + 1
         beliefs = [belief if is_best else beliefs[0], belief]
