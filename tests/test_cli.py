@@ -78,6 +78,16 @@ def test_recover(form):
     assert is_picture("x.png")
 
 
+def test_recover_a_positive_signal_with_known_noise(rng):
+    A = np.exp(-0.5 * ((np.arange(60)[:, None] - np.arange(60)) / 6) ** 2)
+    np.savez("d.npz", A=A, y=A[:, 30] + 0.1 * rng.standard_normal(60))
+    found = printed("recover d.npz:A d.npz:y --positive --noise 0.1")
+    assert list(found) == ["name", "coef", "probability", "std", "credible_set"]
+    assert found["coef"].min() >= 0
+    assert found["credible_set"][30] == found["credible_set"].max() == 1
+    assert "noise 0.1." in run("recover d.npz:A d.npz:y --noise 0.1").stderr
+
+
 def test_select_pathways(rng):
     frame = pd.DataFrame(rng.standard_normal((150, 8)), columns=["=1+1", *"bcdefg", "age"])
     frame.assign(status=np.where(frame["=1+1"] + frame["b"] > 0, "ill", "well")).to_csv("t.csv", index=False)

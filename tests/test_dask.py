@@ -149,3 +149,16 @@ def test_commands_take_a_scheduler(client, problem, tmp_path, monkeypatch):
         assert remote.exit_code == 0
         assert client.run(lambda dask_worker: dask_worker.state.executed_count) != before
         assert remote.stdout == CliRunner().invoke(main, arguments).stdout
+
+
+def test_struct_omp_on_a_cluster_and_from_a_dask_array(client, rng):
+    A, y, line = rng.standard_normal((24, 64)), rng.standard_normal((24, 300)), sparsuit.Line(64)
+    expected = sparsuit.struct_omp(A, y, line, budget=20)
+    for signals, options in (
+        (y, {"client": client}),
+        (da.from_array(y, (24, 70)), {"client": client}),
+        (da.from_array(y), {}),
+    ):
+        fit = sparsuit.struct_omp(A, signals, line, budget=20, **options)
+        assert_array_equal(fit.coef, expected.coef)
+        assert_array_equal(fit.complexity, expected.complexity)

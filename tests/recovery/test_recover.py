@@ -79,7 +79,7 @@ def test_never_much_worse_than_the_pursuits(kind, is_scattered, step, rng, monke
     if step == "spectral":
         monkeypatch.setattr(setting, "_EXACT_WORK", 0)
     errors = []
-    for _ in range(5):
+    for _ in range(12):
         A, _, x = line_problem(rng, 160, 0, kind, 20)
         x = (rng.permutation(x) if is_scattered else x) * rng.uniform(0.5, 2, 512)
         y = A @ x + 0.03 * np.std(A @ x) * rng.standard_normal(160)

@@ -13,6 +13,8 @@ from sparsuit._runtime.types import Array, Matrix
 _NORM_PROBES = 32
 # The matrix of such an operator takes no more products than a solver would, and 32 MB.
 _SMALL_SIDE, _SMALL_ENTRIES = 512, 1 << 22
+# Columns with over this correlation are alike. Their matrix may take 128 MB.
+_ALIKE, _MOST_ENTRIES = 0.6, 1 << 24
 # A real convolution done by FFT in single precision leaves an imaginary part below this share.
 _ROUNDING = 1e-6
 
@@ -119,9 +121,16 @@ class Operator:
             lambda x: self.forward(x * factors), lambda y: self.adjoint(y) * factors, self.shape, self.is_complex
         )
 
-    @property
-    def is_small(self) -> bool:
-        return min(self.shape) <= _SMALL_SIDE and math.prod(self.shape) <= _SMALL_ENTRIES
+    def is_worth_tabulating(self) -> bool:
+        """Whether it is small; or, if its columns are alike, which iterative solvers cannot bear, not too large."""
+        if min(self.shape) <= _SMALL_SIDE and math.prod(self.shape) <= _SMALL_ENTRIES:
+            return True
+        n = self.shape[1]
+        return math.prod(self.shape) <= _MOST_ENTRIES and any(self._has_likeness(at) for at in (n // 3, 2 * n // 3))
+
+    def _has_likeness(self, column: int) -> bool:
+        products = np.abs(self.adjoint(self.forward(np.eye(1, self.shape[1], column)[0])))
+        return np.count_nonzero(products > _ALIKE * products.max()) > 1
 
     def as_matrix(self) -> Array:
         """Row by row if there are fewer and the adjoint is exact, or else column by column."""

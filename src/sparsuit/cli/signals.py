@@ -56,6 +56,8 @@ def recover(
     check_complete(matrix, table)
     check_complete(measurements, signals)
     signals = reader.report(measurements, signals, with_rows_of(signals, table, measurements))
+    if positive and not real and (np.iscomplexobj(A) or np.iscomplexobj(signals.values)):
+        raise ValueError("--positive needs a real signal; if only the measurements are complex, add --real")
     names = table.column_names or [str(number) for number in range(A.shape[1])]
     structure = (
         None

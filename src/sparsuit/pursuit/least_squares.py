@@ -76,9 +76,9 @@ def make_fits(n_fits: int, signal: Array, mask: Array, capacity: int, *, precisi
     )
 
 
-def make_fit(signal: Array, capacity: int, precision: float) -> Fit:
+def make_fit(signal: Array, capacity: int, precision: float, ridge: float = 0.0) -> Fit:
     """Memory for one fit of a padded signal, with every measurement observed."""
-    fits = make_fits(1, signal[None], _NO_MASK, capacity, precision=precision)
+    fits = make_fits(1, signal[None], _NO_MASK, capacity, precision=precision, ridge=ridge)
     return Fit(*[field[0] for field in fits])
 
 

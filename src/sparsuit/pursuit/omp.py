@@ -106,8 +106,8 @@ def omp(
         keep_path=bool(path),
     )
     limits = _residual_limits(max_residual, problem.n_tasks)
-    if problem.given_operators and (positive or rule == "ols" or observed is not None or client is not None):
-        raise ValueError('positive, observed, client and rule="ols" need A as a matrix, not an operator')
+    if problem.has_operators and (positive or rule == "ols" or observed is not None or client is not None):
+        raise ValueError('positive, observed, client and rule="ols" need A as a matrix, not a large operator')
 
     pieces, rest = code_on_device(problem, request, limits, hardware)
     paths = None

@@ -45,11 +45,11 @@ class Problem:
     ) -> None:
         """With `in_place`, Dask arrays and other libraries' stay where they are.
 
-        With `tabulate`, a small operator becomes its matrix, so that both give the same answer.
+        With `tabulate`, an operator that is worth it becomes its matrix, so that both give the same answer.
         """
         is_several = isinstance(A, Sequence) and len(A) > 0 and _is_linear_map(A[0])
         given = list(A) if is_several or getattr(A, "ndim", 2) == 3 else [A]
-        self.given_operators = self.has_operators = any(map(is_operator, given))
+        self.has_operators = any(map(is_operator, given))
         self.matrices: list[Any] = [
             as_linear_operator(each) if is_operator(each) else as_numbers("A", each, in_place=in_place)
             for each in given
@@ -77,7 +77,7 @@ class Problem:
             has_complex_atoms = False
         self.dtype = _coefficient_type(self.precision, self.is_complex)
         self._column_norms = self._check_operators(column_norms)
-        if tabulate and self.has_operators and self.matrices[0].is_small:
+        if tabulate and self.has_operators and self.matrices[0].is_worth_tabulating():
             self.matrices, self.has_operators = [each.as_matrix() for each in self.matrices], False
         masks_differ = self.observed is not None and shared_support and (self.observed != self.observed[:, :1]).any()
         is_stacked = len(self.matrices) > 1 or bool(masks_differ)

@@ -131,8 +131,8 @@ def struct_omp(
     problem = Problem(A, y, shared_support=shared_support, real=real, column_norms=column_norms, in_place=is_dask(y))
     hardware = Hardware.of(n_jobs, client, None, progress, home=None)
     check_choice("gain", gain, ("cheap", "projected"))
-    if problem.given_operators and (gain == "projected" or client is not None):
-        raise ValueError('gain="projected" and client need the columns of A, which an operator does not give')
+    if problem.has_operators and (gain == "projected" or client is not None):
+        raise ValueError('gain="projected" and client need the columns of A, which a large operator does not give')
     request = Request(
         problem.n_atoms,
         problem.precision,

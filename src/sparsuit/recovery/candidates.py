@@ -8,8 +8,9 @@ from sparsuit.recovery.estimate import CLEAR_BITS, SOLVED, Estimate, Scored, lea
 from sparsuit.recovery.passing.prior import MAGNITUDES, POSITIVE, SIGNS, Levels
 from sparsuit.recovery.passing.runs import run_passing
 from sparsuit.recovery.passing.setting import Setting, settings
+from sparsuit.recovery.regions import ridge_on_regions
 from sparsuit.recovery.ridge import made_positive, ridge_estimate, ridge_is_far_behind
-from sparsuit.recovery.searched import Pursued, Single, best_support, can_sample, pursue, sampled
+from sparsuit.recovery.searched import Pursued, Single, best_support, can_sample, only_sign, pursue, sampled
 from sparsuit.recovery.task import Task
 from sparsuit.structures.base import Structure
 from sparsuit.structures.graphs import Graph
@@ -67,19 +68,21 @@ def all_candidates(task: Task) -> Iterator[Estimate]:
     walk = _best_walk(task, pursuits, single)
     is_enough = walk is not None and walk.has_settled and walk.spare > _AMPLE * task.n_measurements
     is_enough = is_enough and (single.has_stand_ins or single.is_plain)
-    if walk and is_enough and ridge_is_far_behind(task, walk):
+    # Estimates that predict alike can differ much. The first of them is kept, so the code length decides their order.
+    local = ridge_on_regions(task, walk or single.estimate) if single.has_stand_ins else None
+    if walk and is_enough and local is None and ridge_is_far_behind(task, walk):
         yield walk
         return
-    # Estimates that predict alike can differ much. The first of them is kept, so the code length decides their order.
     ridge = ridge_estimate(task)
-    leader = walk if walk and walk.bits < ridge.bits - CLEAR_BITS else ridge
+    plain = local if local and local.bits < ridge.bits else ridge
+    leader = walk if walk and walk.bits < plain.bits - CLEAR_BITS else plain
     yield made_positive(task, ridge) if shared.positive and leader is ridge else leader
-    if leader is walk:
+    if leader is not ridge:
         yield ridge
     if not (is_enough and (leader is walk or single.has_stand_ins)):
         to_beat = min(task.score(each).error for each in (leader, walk or single.estimate))
         yield from _Passing(task, pursuits, leader, to_beat, single.has_stand_ins).candidates()
-    if walk is None:
+    if walk is None and not single.has_stand_ins:
         yield single.estimate
 
 
@@ -87,9 +90,17 @@ def _best_walk(task: Task, pursuits: list[Pursued], single: Single) -> Estimate 
     """Without stand-ins, the doubts about a large support are each feature's own, and message passing is quicker."""
     small = [each for each in _close(pursuits) if len(each.features) <= _SMALL_SUPPORT]
     starts = pursuits if single.has_stand_ins else small  # with stand-ins, a greedy search says little of a structure
-    walks = [sampled(task, each) for each in starts if can_sample(task, each)]
-    best = min(walks, key=lambda walk: walk.bits, default=None)
-    return best._replace(head_start=CLEAR_BITS) if best and single.has_stand_ins else best
+    walks = [(sampled(task, each, int(task.shared.positive)), each) for each in starts if can_sample(task, each)]
+    if not walks:
+        return None
+    best = min((walk for walk, _ in walks), key=lambda walk: walk.bits)
+    if not single.has_stand_ins:
+        return best
+    # Alike columns can make one shape from opposite signs. Most such signals are intensities, which have only one.
+    if not task.shared.positive and (sign := only_sign(task, best)):
+        rivals = [sampled(task, each, sign) for walk, each in walks if walk.bits <= best.bits + CLEAR_BITS]
+        best = min([best, *rivals], key=lambda walk: walk.bits)
+    return best._replace(head_start=CLEAR_BITS)
 
 
 def _close(pursuits: list[Pursued]) -> list[Pursued]:

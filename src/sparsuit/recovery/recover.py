@@ -143,7 +143,7 @@ def recover(
     fields = (
         coef.T,
         np.transpose(signals.probability),
-        np.array(signals.noise) * split,
+        np.array(signals.noise if levels is None else levels) * split,
         problem.residual_norms(coef),
         np.array(signals.prediction_error),
         np.array(signals.stop_reason, object),
@@ -175,6 +175,11 @@ def _solve(task: Task) -> list[_Signal]:
     ] * task.shared.problem.signals_per_task
     if len(task.signals) == 0:
         return signals
+    if not any(norms.any() for norms in task.shared.column_norms):  # A is zero, so the signals are noise
+        return [
+            signal._replace(noise=float(np.sqrt(task.power.mean())) * task.scale, prediction_error=1.0)
+            for signal in signals
+        ]
     with np.errstate(all="ignore"):  # a candidate may diverge, which its score then shows
         estimate, errors = down_to_noise(task, choose(task, all_candidates(task)))
     common = {
@@ -188,7 +193,7 @@ def _solve(task: Task) -> list[_Signal]:
         signals[signal] = signals[signal]._replace(
             coef=estimate.coef[row] * task.scale,
             std=estimate.std[row] * task.scale,
-            noise=(estimate.noise if task.noise is None else task.noise)[row] * task.scale,
+            noise=estimate.noise[row] * task.scale,
             prediction_error=np.sqrt(errors[row]),
         )
     return signals

@@ -54,9 +54,11 @@ def ridge_estimate(task: Task, signals: Array | None = None) -> Estimate:
     """Of the task's signals, or else of these in their place."""
     signals, shared, fits = task.signals if signals is None else signals, task.shared, []
     n_matrices = len(shared.problem.matrices)
-    for index in range(n_matrices):
-        noise = None if task.noise is None else task.noise[index::n_matrices]
-        rivals = [_fit_all(shared, index, as_given, signals[index::n_matrices], noise) for as_given in shared.scalings]
+    # Signals under one matrix share a ridge, unless their noise is known to differ.
+    are_apart = n_matrices > 1 or (task.noise is not None and task.noise.min() < task.noise.max())
+    for rows in np.arange(len(signals)).reshape((-1, 1) if are_apart else (1, -1)):
+        noise, index = None if task.noise is None else task.noise[rows], int(rows[0]) % n_matrices
+        rivals = [_fit_all(shared, index, as_given, signals[rows], noise) for as_given in shared.scalings]
         fits.append(min(rivals, key=lambda fit: fit.bits.sum() + shared.scaling_bits(fit.as_given[0])))
     fit = _joined(fits)
     # Beforehand, an entry is as likely as half the share of the features that the measurements determine.

@@ -27,6 +27,8 @@ _FAINT, _SMALL, _FEW = 5e-3, 0.1, 1 / 6
 # Members 3 to 10 deviations from zero suggest a tail of others, too weak to be found, each worth this many measurements'
 # noise. Under a power law up to the fourth, they are over this share of the members.
 _FOUND, _WEAK, _HIDDEN_BY_WEAK, _TAIL_SHARE = 9.0, 100.0, 25.0, 0.2
+# A share of the energy that says nothing against a sign.
+_NOTHING = 0.01
 # Beside columns that are longer by more than this factor, the walk's least ridge would be too strong.
 _SHORT = 1e-3
 # So many of an operator's chosen columns are tried for a stand-in: another with over this squared correlation.
@@ -73,9 +75,9 @@ def _start(_: Shared, structure: Structure) -> Start:
     return start_of(structure)
 
 
-def _sampler(shared: Shared, structure: Structure, as_given: bool) -> Sampler:
+def _sampler(shared: Shared, structure: Structure, as_given: bool, positive: bool) -> Sampler:
     pricing = shared.once(_start, structure).pricing
-    return Sampler(shared.once(dictionary_of), pricing, positive=shared.positive, as_given=as_given)
+    return Sampler(shared.once(dictionary_of), pricing, positive=positive, as_given=as_given)
 
 
 def _units_within(start: Start, features: Array | None) -> Array:
@@ -173,7 +175,10 @@ class _Local(NamedTuple):
 
 
 def _by_neighbors(task: Task, pursued: Pursued, noise: Array) -> _Local:
-    sampler, whitened = task.shared.once(_sampler, pursued.structure, False), Whitened.of(task, pursued)
+    sampler, whitened = (
+        task.shared.once(_sampler, pursued.structure, False, task.shared.positive),
+        Whitened.of(task, pursued),
+    )
     near = sampler.neighborhood(whitened.signal, pursued.units, whitened.ridge, task.cancelled, noise=whitened.noise)
     chances, norms, moves = expit(near.savings * np.log(2)), sampler.dictionary.norms, sampler.pricing.moves
     log_off = np.log1p(-np.minimum(chances, 1 - 1e-16))
@@ -246,17 +251,17 @@ def _share_a_level(coef: Array, covariance: Array) -> tuple[Array, float]:
 def can_sample(task: Task, pursued: Pursued) -> bool:
     if task.shared.problem.has_operators:
         return False
-    return task.shared.once(_sampler, pursued.structure, False).can_afford(pursued.units)
+    return task.shared.once(_sampler, pursued.structure, False, task.shared.positive).can_afford(pursued.units)
 
 
-def sampled(task: Task, pursued: Pursued) -> Estimate:
-    """The posterior mean, by a walk from the pursuit's support."""
-    as_given = _is_alike_as_given(task, pursued)
-    sampler, whitened = task.shared.once(_sampler, pursued.structure, as_given), Whitened.of(task, pursued)
+def sampled(task: Task, pursued: Pursued, sign: int) -> Estimate:
+    """The posterior mean, by a walk from the pursuit's support. Every coefficient has this sign, unless it is 0."""
+    as_given, whitened = _is_alike_as_given(task, pursued), Whitened.of(task, pursued)
+    sampler = task.shared.once(_sampler, pursued.structure, as_given, bool(sign))
     m, columns = task.n_measurements, sampler.columns_of(pursued.units)
     ridge = whitened.ridge * (sampler.lengths[columns].mean() if len(columns) else 1)
-    samples = sampler.explore(whitened.signal, pursued.units, ridge, task.cancelled, noise=whitened.noise)
-    coef = whitened.unpack(task, sampler.dictionary, samples.mean)
+    samples = sampler.explore((sign or 1) * whitened.signal, pursued.units, ridge, task.cancelled, noise=whitened.noise)
+    coef = (sign or 1) * whitened.unpack(task, sampler.dictionary, samples.mean)
     counts = np.bincount(samples.supports.members, minlength=task.shared.problem.n_atoms)
     probability = counts / max(samples.supports.n_sets, 1) * _is_seen(sampler.dictionary.norms, sampler)
 
@@ -281,6 +286,16 @@ def sampled(task: Task, pursued: Pursued) -> Estimate:
         has_settled=not samples.is_full,
         supports=samples.supports,
     )
+
+
+def only_sign(task: Task, estimate: Estimate) -> int:
+    """1 or -1 if the entries of the other sign explain nothing themselves, and only cancel their neighbors; or else 0."""
+    if task.encoding.is_complex or len(task.shared.problem.matrices) > 1:
+        return 0
+    correlations = np.array([task.shared.operator(0).adjoint(signal) for signal in task.signals])
+    explained = np.maximum(estimate.coef * correlations, 0)
+    by_sign = explained[estimate.coef < 0].sum(), explained[estimate.coef > 0].sum()
+    return 0 if min(by_sign) >= _NOTHING * max(by_sign) else int(np.sign(by_sign[1] - by_sign[0]))
 
 
 def _is_alike_as_given(task: Task, pursued: Pursued) -> bool:

@@ -1,5 +1,6 @@
 """One support to recover: its signals, at a safe scale, and what it shares with the problem's other tasks."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ Value = TypeVar("Value")
 
 # Columns whose norms differ by less than this factor are taken to be alike.
 _UNEVEN = 2.0
+# Noise beyond this many times the signals hides no more of them, and its square would overflow.
+_LOUDEST = 1e30
 
 
 class Shared:
@@ -77,9 +80,15 @@ class Task:
         self.kept = np.flatnonzero(peaks) if len(shared.problem.matrices) == 1 else np.arange(len(values) * peaks.any())
         self.scale = 2.0 ** (np.frexp(float(peaks.max()) or 1.0)[1] - 1)
         self.signals = values[self.kept] / self.scale
-        self.noise = None if noise is None else noise[self.kept] / self.scale
+        self.noise = None if noise is None else np.minimum(noise[self.kept], _LOUDEST * self.scale) / self.scale
         self.power = np.mean(np.abs(self.signals) ** 2, axis=1)
         self.encoding = shared.problem.encoding._replace(signals_per_task=len(self.kept))
+
+    def under(self, other: Shared) -> "Task":
+        """The same signals, in another problem."""
+        task = copy.copy(self)
+        task.shared = other
+        return task
 
     @property
     def n_measurements(self) -> int:

@@ -81,7 +81,10 @@ def python_costs(pricing: Pricing, support: Support) -> Callable[[int], float] |
 
     def measure(block: int) -> float:
         features = np.flatnonzero(support.covered)
-        return complexity(features if block == _AS_IT_IS else np.union1d(features, pricing.moves.blocks.at(block)))
+        features = features if block == _AS_IT_IS else np.union1d(features, pricing.moves.blocks.at(block))
+        if np.isnan(cost := complexity(features)):
+            raise ValueError(f"the structure's coding length is NaN for the support {features.tolist()}")
+        return cost
 
     return measure
 

@@ -81,24 +81,38 @@ class DictionaryJob:
         return Found.join(parts)
 
     def _steadied(self, found: Found, signals: Array, cancelled: Array) -> Found:
-        """Where large coefficients cancel, greedy steps have chased an early mistake. The walk's swaps undo it."""
+        """Where large coefficients cancel, greedy steps have chased an early mistake. The walk's swaps undo it.
+
+        If they still cancel, the support's own columns are nearly dependent, and its fit gets the walk's ridge.
+        """
         unsteady = np.flatnonzero(found.summaries["cancellation"] > _MOST_CANCELLATION).tolist()
         if not unsteady:
             return found
         sampler, parts, order = Sampler(self.dictionary, self.start.pricing), [found], np.arange(len(found.summaries))
-        fit_only = replace(self, request=self.request._replace(keeps=LAST, n_nonzero=0))
-        for signal in unsteady:
+        for signal in unsteady if not cancelled[0] else ():
             own, values = found.take(np.array([signal])), signals[signal]
             units, peak = own.units(self.start.pricing.moves), np.abs(values).max()
-            if cancelled[0] or not sampler.can_afford(units):
-                continue
             ridge = (own.outcome.residual_norm[0] / peak / np.linalg.norm(values / peak)) ** 2
-            best = sampler.explore(values / peak, units, ridge, cancelled).best
-            parts.append(fit_only.search(values[None], np.zeros(1), cancelled, best))
-            stop = parts[-1].outcome.stop
-            stop[stop != Stop.EXACT_FIT] = Stop.CODE_LENGTH
-            order[signal] = len(order) + len(parts) - 2
+            ridge *= len(units) / values.shape[1]
+            if sampler.can_afford(units):
+                samples = sampler.explore(values / peak, units, ridge, cancelled)
+                units, ridge = samples.best, samples.ridge
+            refitted = self._fit(values, units, 0.0, cancelled)
+            if (
+                refitted.summaries["cancellation"][0] > _MOST_CANCELLATION
+                and refitted.outcome.stop[0] != Stop.EXACT_FIT
+            ):
+                refitted = self._fit(values, units, ridge, cancelled)
+            order[signal] = len(order) + len(parts) - 1
+            parts.append(refitted)
         return Found.join(parts).take(order)
+
+    def _fit(self, signal: Array, units: Array, ridge: float, cancelled: Array) -> Found:
+        """On these units, with no search."""
+        job = replace(self, request=self.request._replace(keeps=LAST, n_nonzero=0, ridge=float(ridge)))
+        found = job.search(signal[None], np.zeros(1), cancelled, units.astype(np.int32))
+        found.outcome.stop[found.outcome.stop != Stop.EXACT_FIT] = Stop.CODE_LENGTH
+        return found
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, dictionary=realigned(state["dictionary"]), start=realigned(state["start"]))

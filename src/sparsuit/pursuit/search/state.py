@@ -104,7 +104,7 @@ def search_for(
     dictionary: Dictionary, request: Request, start: Start, shape: tuple[int, int], capacity: int, cancelled: Array
 ) -> Search:
     """`make_search`, or this thread's last if it is small and fits. Making one takes longer than a small search."""
-    key = shape, capacity, len(dictionary.norms), request.precision
+    key = shape, capacity, len(dictionary.norms), request.precision, request.ridge
     if getattr(_kept, "start", None) is start and _kept.key == key and not request.projected:
         _kept.search.state["count_step"] = 0
         return Search(dictionary, request, cancelled, *_kept.search[3:])
@@ -130,7 +130,7 @@ def make_search(
         request,
         cancelled,
         make_support(moves),
-        make_fit(signals[0], capacity, request.precision),
+        make_fit(signals[0], capacity, request.precision, request.ridge),
         make_ranking(start.runs, start.first_prices, max(moves.n_features, dictionary.stride)),
         make_projections(dictionary, moves.blocks if request.projected else None, shape, request.precision),
         signals[1],
