@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import orthogonal_mp
 
 import sparsuit
-from jobs.race import Job, by_loss, peer
+from jobs.race import AS_GOOD, Job, by_loss, peer
 from sparsuit.datasets import structured_signal
 from sparsuit.imaging import random_sampling
 from sparsuit.metrics import relative_error
@@ -53,19 +53,45 @@ def problem(seed, name, p, n_nonzero, plenty=2.5):
 
 def solve(seed, solver, name, p, n_nonzero, plenty=2.5):
     A, y, x, structure = problem(seed, name, p, n_nonzero, plenty)
-    judge = by_loss(partial(relative_error, x), ratio=1.3)
-    peers = [peer("SPGL1", partial(convex_peers.basis_pursuit, A, y, np.linalg.norm(y - A @ x)), judge)]
+    judge, budget = by_loss(partial(relative_error, x), ratio=1.3), structure.complexity(x != 0) - 0.5
+    call, floor = {
+        "`struct_omp`": (sparsuit.struct_omp, 2),
+        "`struct_omp` with a budget": (partial(sparsuit.struct_omp, budget=budget), 5),
+        "`recover`": (sparsuit.recover, 0.5),
+    }[solver]
     if p <= _MATRIX_FEATURES:
-        peers.append(peer("scikit-learn", partial(orthogonal_mp, A, y, n_nonzero_coefs=np.count_nonzero(x)), judge))
-    return Job(lambda: solver(A, y, structure, n_jobs=1).coef, peers)
+        plain = partial(orthogonal_mp, A, y, n_nonzero_coefs=np.count_nonzero(x))
+        # Blocks that a budget keeps whole hold zeros too, so that answer may be a little worse.
+        rival = peer("scikit-learn", plain, by_loss(partial(relative_error, x), ratio=1.3, margin=0.003), floor=floor)
+    else:
+        rival = peer("SPGL1", partial(convex_peers.basis_pursuit, A, y, np.linalg.norm(y - A @ x)), judge, floor=1)
+    return Job(lambda: call(A, y, structure, n_jobs=1).coef, [rival])
+
+
+def many(seed, name, has_budget, p=1024, m=256, n_signals=10_000):
+    structure, rng = STRUCTURES[name](p), np.random.default_rng(seed)
+    supports = np.transpose([problem(seed + at, name, p, 48, 0.1)[2] for at in range(20)])
+    x = np.tile(supports, n_signals // 20) * rng.choice([-1, 1], (p, n_signals))
+    A = rng.standard_normal((m, p))
+    y = A @ x + 0.01 * np.std(A @ x) * rng.standard_normal((m, n_signals))
+    budget = np.median([structure.complexity(support != 0) for support in supports.T]) - 0.5 if has_budget else None
+    n_atoms = round(sparsuit.struct_omp(A, y[:, :200], structure, budget=budget).n_nonzero.mean())
+    plain = peer("`omp`", lambda: sparsuit.omp(A, y, n_atoms, n_jobs=1).sparse, lambda *_: AS_GOOD, floor=1 / 4)
+    return Job(lambda: sparsuit.struct_omp(A, y, structure, budget=budget, n_jobs=1).sparse, [plain])
 
 
 def jobs(seed):
     for name in "Groups", "Line", "Grid":
-        for solver in sparsuit.struct_omp, sparsuit.recover:
+        for solver in "`struct_omp`", "`recover`":
             scarce = partial(solve, seed, solver, name, 1024, 96, 1.2)
-            yield f"`{solver.__name__}`, `{name}`, 1,024 features, too few measurements for OMP", scarce
-    for p, n_nonzero in (576, 32), (6400, 96), (1_048_576, 1000):
-        for name in STRUCTURES if p != 6400 else ("Groups", "Line", "Grid"):
-            for solver in sparsuit.struct_omp, sparsuit.recover:
-                yield f"`{solver.__name__}`, `{name}`, {p:,} features", partial(solve, seed, solver, name, p, n_nonzero)
+            yield f"{solver}, `{name}`, 1,024 features, too few measurements for OMP", scarce
+    for p, n_nonzero in (576, 32), (6400, 96):
+        for name in STRUCTURES if p == 576 else ("Unstructured", "Groups", "Line", "Grid"):
+            for solver in "`struct_omp`", "`struct_omp` with a budget", "`recover`":
+                yield f"{solver}, `{name}`, {p:,} features", partial(solve, seed, solver, name, p, n_nonzero)
+    for name in "Unstructured", "Groups", "Line", "Grid":
+        yield f"`struct_omp`, `{name}`, 10,000 signals", partial(many, seed, name, False)
+        yield f"`struct_omp` with a budget, `{name}`, 10,000 signals", partial(many, seed, name, True)
+    for name in "Unstructured", "Groups", "Line", "Grid", "Graph", "Tree":
+        for solver in "`struct_omp`", "`recover`":
+            yield f"{solver}, `{name}`, 1,048,576 features", partial(solve, seed, solver, name, 1_048_576, 1000)

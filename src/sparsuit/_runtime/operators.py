@@ -130,7 +130,7 @@ class Operator:
 
     def _has_likeness(self, column: int) -> bool:
         products = np.abs(self.adjoint(self.forward(np.eye(1, self.shape[1], column)[0])))
-        return np.count_nonzero(products > _ALIKE * products.max()) > 1
+        return bool(np.count_nonzero(products > _ALIKE * products.max()) > 1)
 
     def as_matrix(self) -> Array:
         """Row by row if there are fewer and the adjoint is exact, or else column by column."""

@@ -55,7 +55,7 @@ def count_step() -> None:
 
 def announce_compiling() -> None:
     if _watched:
-        _say_once("Compiling. That takes up to half a minute, and later runs reuse the result.")
+        _say_once("Compiling. That takes up to a minute, and later runs reuse the result.")
 
 
 @functools.cache

@@ -14,12 +14,13 @@ from sparsuit._runtime.types import Array
 from sparsuit.imaging.shifts import without_grid
 from sparsuit.imaging.wavelets import ImageBasis
 from sparsuit.pursuit.problem import Problem
-from sparsuit.recovery.candidates import choose
+from sparsuit.recovery.choice import choose
 from sparsuit.recovery.estimate import Estimate
 from sparsuit.recovery.passing.prior import MAGNITUDES
 from sparsuit.recovery.passing.runs import run_passing
 from sparsuit.recovery.passing.setting import settings
-from sparsuit.recovery.searched import best_support, pursue
+from sparsuit.recovery.pursued import pursue
+from sparsuit.recovery.single import best_support
 from sparsuit.recovery.task import Shared, Task
 from sparsuit.structures.graphs import check_shape
 

@@ -13,7 +13,8 @@ from sparsuit._runtime.chunks import run_chunks
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.problem import Problem
-from sparsuit.recovery.candidates import all_candidates, choose, down_to_noise
+from sparsuit.recovery.candidates import all_candidates, down_to_noise
+from sparsuit.recovery.choice import choose
 from sparsuit.recovery.credible import credible_sets
 from sparsuit.recovery.task import Shared, Task
 from sparsuit.structures.base import CompiledStructure, Structure, check_structure
@@ -150,9 +151,10 @@ def recover(
         np.array(signals.method, object),
         np.array(signals.std, coef.real.dtype).T,
     )
-    if problem.is_single:
-        return Recovery(*(field.T[0] for field in fields), signals.credible_sets[0])
-    return Recovery(*fields, list(signals.credible_sets))
+    sets = signals.credible_sets[0] if problem.is_single else list(signals.credible_sets)
+    values: list[Any] = [field.T[0] if problem.is_single else field for field in fields]
+    values.append(sets)
+    return Recovery(*values)
 
 
 class _Signal(NamedTuple):

@@ -24,7 +24,9 @@ _RIDGES = np.geomspace(1e-30, 1e3, 80)
 _POWERS, _PRIOR = np.array([1, 1.5, 2, 3, 5]), np.array([4, 1, 1, 1, 1]) / 8
 # A ridge this far above the eigenvalues that are not resolved makes them harmless.
 _CLEARANCE = 100.0
+# A dense code that is this many times as long as a sparse one, beyond the noise's bits, cannot catch up by a power.
 _FAR = 1.5
+# Steps towards a non-negative estimate. Where they fall short, its score shows it.
 _POSITIVE_ROUNDS = 150
 
 
@@ -92,11 +94,10 @@ def _fit_all(shared: Shared, index: int, as_given: bool, signals: Array, noise: 
         grid = shared.once(_exact_grid, index, as_given, is_fine) if can_decompose(shared) else None
         noises = [None] * len(spectra) if noise is None else np.split(noise, len(spectra))
         fit = _joined([_fit(*pair, grid, divisors, signals.shape[1]) for pair in zip(spectra, noises, strict=True)])
-        if grid is None or fit.ridge.min() > _CLEARANCE * RESOLVED * spectra[0].values.max(initial=0):
-            break
-        if spectra[0].values.min(initial=1) > _CLEARANCE**2 * RESOLVED * spectra[0].values.max(initial=0) and len(
-            spectra[0].values
-        ) == min(signals.shape[1], len(divisors)):
+        values = spectra[0].values
+        unresolved = _CLEARANCE * RESOLVED * values.max(initial=0)
+        has_all = len(values) == min(signals.shape[1], len(divisors)) and values.min() > _CLEARANCE * unresolved
+        if grid is None or has_all or fit.ridge.min() > unresolved:
             break
     return fit._replace(as_given=np.full(len(signals), as_given))
 

@@ -106,7 +106,8 @@ class Search:
     def _state(self, blocks: tuple[int, ...], near: Model | None) -> State:
         self._growth.move_to(blocks)
         model, support = Model(self._task, np.flatnonzero(self._growth.covered), near), self._growth.support
-        totals = (support.totals[name] for name in ("bits", "size", "n_pieces", "n_cut"))
-        return State(
-            blocks, model, model.bits + prior_bits(*totals, support.costs.n_places, support.costs.grows_freely)
+        totals, costs = support.totals, support.costs
+        naming = prior_bits(
+            totals["bits"], totals["size"], totals["n_pieces"], totals["n_cut"], costs.n_places, costs.grows_freely
         )
+        return State(blocks, model, model.bits + naming)

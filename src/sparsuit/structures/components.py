@@ -40,9 +40,9 @@ def make_components(n_nodes: int) -> Components:
 
 @inline
 def find(components: Components, item: int) -> int:
-    root = np.int64(item)
+    root = item
     while components.linked_at[root] == components.clock[0]:
-        root = np.int64(components.links[root])
+        root = components.links[root]
     return root
 
 
@@ -93,10 +93,10 @@ def _grow_sides(
     """The number of sides, the number of nodes seen, and the side that was left unfinished."""
     seen_at, growing, sides, queue = components.seen_at, components.growing, components.sides, components.queue
     components.clock[0] += 1
-    now, n_sides, n_seen, side = components.clock[0], 0, 0, np.int64(-1)
+    now, n_sides, n_seen, side = components.clock[0], 0, 0, -1
     for neighbor in members_of(neighbors, node):
         if covered[neighbor]:
-            side = np.int64(components.labels[neighbor] if by_label else neighbor)
+            side = int(components.labels[neighbor] if by_label else neighbor)
             if seen_at[side] != now:
                 seen_at[side], growing[side] = now, 0
                 n_sides += 1

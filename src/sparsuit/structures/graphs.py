@@ -182,7 +182,7 @@ def graph_costs(adjacency: Matrix) -> Costs:
 
 def undirected(edges: Array, n_nodes: int) -> Matrix:
     """The symmetric 0/1 matrix of (n_edges, 2) edges, without self-loops."""
-    edges = edges[edges[:, 0] != edges[:, 1]]
+    edges = edges[edges[:, 0] != edges[:, 1]].astype(np.int32)
     matrix = sparse.csr_array((np.ones(edges.size), (edges.ravel(), edges[:, ::-1].ravel())), (n_nodes, n_nodes))
     matrix.data[:] = 1
     return matrix

@@ -62,7 +62,7 @@ def _change_and_reprice(
     for each in added:
         move(support, each, 1)
     for i in range(len(prices) if is_first else list_stale(support)):
-        block = i if is_first else np.int64(support.stale[i])
+        block = i if is_first else int(support.stale[i])
         price(support, block)
         cost = support.change.complexity if unit == COMPLEXITY else support.change.bits
         prices[block] = cost if support.change.size else np.inf

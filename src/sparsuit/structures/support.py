@@ -69,7 +69,8 @@ def make_support(moves: Moves) -> Support:
         is_changed,
         np.empty(n_blocks, np.int32),
         np.zeros(n_blocks, np.bool_),
-        *np.zeros(2, TOTALS),
+        np.zeros(1, TOTALS)[0],
+        np.zeros(1, TOTALS)[0],
         np.zeros(1, _STATE)[0],
     )
 
@@ -228,10 +229,10 @@ def move(support: Support, unit: int, sign: int) -> int:
                 support.moved[count] = feature
                 count += 1
     for i in range(count):
-        node = np.int64(support.moved[i])
+        node = int(support.moved[i])
         while True:
             _flip(support, node, sign)
-            node = np.int64(costs.parents[node])
+            node = int(costs.parents[node])
             if node >= 0:
                 support.n_children[node] += sign
             if node < support.moves.n_features or support.n_children[node] != (sign > 0):

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba.core import compiler, compiler_machinery, event, lowering, typed_passes, types
+from numba.core.types.misc import unliteral
 
 from sparsuit._runtime.compiler.cache import KernelCache, source_stamp
 from sparsuit._runtime.progress import announce_compiling
@@ -94,7 +95,7 @@ def _with_wide_integers(compiled: Any) -> Any:
     """Have it take every integer as an int64. numba would compile it again for each width, and each constant."""
 
     def widened(kind: Any) -> Any:
-        return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
+        return types.int64 if isinstance(kind, types.Integer) else unliteral(kind)
 
     if not numba.config.DISABLE_JIT:
         template = compiled.get_call_template

@@ -14,7 +14,7 @@ _ONE = np.float32(1)
 
 
 @inline
-def log2(value: float) -> float:
+def log2(value: np.floating) -> np.floating:
     """For a positive float32, to 7 digits: its exponent, plus the series of `2 atanh((m - 1) / (m + 1))`."""
     bits = np.float32(value).view(np.int32)
     exponent = np.int32(np.int32(bits - _ROOT_HALF) >> _MANTISSA_BITS)
@@ -25,7 +25,7 @@ def log2(value: float) -> float:
 
 
 @inline
-def exp2(power: float) -> float:
+def exp2(power: np.floating) -> np.floating:
     """For a float32 from -126 to 127, to 4 digits."""
     whole = np.rint(power)
     t = power - whole

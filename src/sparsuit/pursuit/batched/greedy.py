@@ -40,6 +40,7 @@ PROGRESS = np.dtype(
         ("room_change", np.float64),  # the sign of that change's effect on the screen's room
         ("fewest_bits", np.float64),
         ("best_share", np.float64),  # of the energy, left by the fit with the fewest bits
+        ("best_size", np.int64),
         ("best_columns", np.int64),
     ]
 )
@@ -240,9 +241,10 @@ def _note_step(dictionary: Dictionary, request: Request, pursuit: Pursuit, answe
     bits = data_bits(share, fit.state.size, progress.n_observed, len(fit.signal))
     bits += scattered_bits(n_atoms, request.n_atoms)
     if bits < progress.fewest_bits:
-        progress.fewest_bits, progress.best_share, progress.best_columns = bits, share, fit.state.size
+        progress.fewest_bits, progress.best_share = bits, share
+        progress.best_size, progress.best_columns = n_atoms, fit.state.size
         _write(dictionary, pursuit, answers, 0)
-    best = Stage(np.int64(sizes[0]), progress.best_columns, progress.best_share)
+    best = Stage(progress.best_size, progress.best_columns, progress.best_share)
     now = Stage(n_atoms, fit.state.size, share)
     spent = scattered_bits(n_atoms - best.size, request.n_atoms)
     return is_hopeless(best, now, bits - progress.fewest_bits, spent, progress.n_observed, len(fit.signal))

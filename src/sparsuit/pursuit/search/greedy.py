@@ -76,7 +76,7 @@ def _begin(search: Search, energy: float) -> None:
     for i in range(state.n_chosen - 1, -1, -1):
         move(search.support, search.chosen[i].unit, -1)
     forget_changes(search.support)
-    convert(search.ranking.prices, search.ranking.first_prices, np.float32(1))
+    convert(search.ranking.prices, search.ranking.first_prices, 1.0)
     for block in range(len(search.projections.ranks)):
         search.projections.ranks[block] = UNKNOWN
     reset(search.fit, energy)

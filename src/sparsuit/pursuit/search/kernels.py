@@ -132,7 +132,7 @@ def _write_coefficients(search: Search, size: int, coef: Array) -> None:
             for channel in range(coef.shape[2]):
                 coef[i, plane, channel] = 0
     for i in range(fit.state.size):
-        column = np.int64(fit.support[i])
+        column = int(fit.support[i])
         plane, feature = (0, column) if column < dictionary.stride else divmod(column, dictionary.stride)
         for channel in range(len(fit.coef)):
             coef[places[feature], plane, channel] = fit.coef[channel, i] * search.state.scale / dictionary.norms[column]

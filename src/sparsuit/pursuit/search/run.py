@@ -203,7 +203,7 @@ def search_refit(objective: Refit, request: Request, start: Start, limit: Array,
     state = search.state
     state["n_channels"], state["n_measurements"] = objective.shape
     state["scale"], state["signal_energy"] = objective.scale, objective.signal_energy
-    answers = make_answers(1, request.n_atoms, (0, 0))
+    answers = make_answers(1, 0, (0, 0))._replace(features=search.features)
     with (
         _calling_back(search, start),
         callback(lambda size: objective.refit(search.features["unit"][:size], search.worth), cancelled) as address,
@@ -232,10 +232,15 @@ def _calling_back(search: Search, start: Start) -> Iterator[None]:
         return
     with (
         callback(python_costs(start.pricing, search.support), search.cancelled) as prices,
-        callback((lambda _: count_step() or 0.0) if is_counting() else None, search.cancelled) as steps,
+        callback(_count_step if is_counting() else None, search.cancelled) as steps,
     ):
         search.support.state["callback"], search.state["count_step"] = prices, steps
         yield
+
+
+def _count_step(_: int) -> float:
+    count_step()
+    return 0.0
 
 
 def _path(search: Search, signals: Array, signal: int, features: Array, sizes: Array) -> Array:

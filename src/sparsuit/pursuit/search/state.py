@@ -106,12 +106,12 @@ def search_for(
     """`make_search`, or this thread's last if it is small and fits. Making one takes longer than a small search."""
     key = shape, capacity, len(dictionary.norms), request.precision, request.ridge
     if getattr(_kept, "start", None) is start and _kept.key == key and not request.projected:
-        _kept.search.state["count_step"] = 0
-        return Search(dictionary, request, cancelled, *_kept.search[3:])
+        _kept.memory[-1]["count_step"] = 0
+        return Search(dictionary, request, cancelled, *_kept.memory)
     search = make_search(dictionary, request, start, shape, capacity, cancelled)
     n_entries = len(start.pricing.moves.blocks.members) + shape[0] * (len(dictionary.norms) + shape[1]) + capacity**2
     if n_entries <= _KEPT_ENTRIES and not request.projected:
-        _kept.start, _kept.key, _kept.search = start, key, search._replace(dictionary=None)
+        _kept.start, _kept.key, _kept.memory = start, key, search[3:]
     return search
 
 

@@ -26,7 +26,7 @@ class PairField:
     def __init__(
         self, adjacency: Matrix, bands: Array, log_odds: Array, n_features: int, shares: Array, stay: float
     ) -> None:
-        """First guesses: `shares` at the states' chances, (n_bands, N_STATES); `stay` at neighbors' going together."""
+        """First guesses: the states' `shares`, (n_bands, N_STATES), and the chance that neighbors `stay` alike."""
         self._bands, self._n_features, self._odds = (
             bands.astype(np.int32),
             n_features,
@@ -70,7 +70,7 @@ class PairField:
     def infer(self, likelihood: Array, prior_weight: float | None) -> Array:
         """Each feature's posterior over states, (n_features, N_STATES).
 
-        Unless `prior_weight` is None, it also learns a step further, with that weight on its first guess beside the data.
+        Unless `prior_weight` is None, it also learns a step further, with that weight on its first guess.
         """
         joint = self._joint / self._joint.sum(axis=(1, 2), keepdims=True)
         lift = joint / (joint.sum(axis=2, keepdims=True) * joint.sum(axis=1, keepdims=True))

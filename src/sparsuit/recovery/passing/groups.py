@@ -26,7 +26,7 @@ class GroupField:
     def infer(self, likelihood: Array, prior_weight: float | None) -> Array:
         """Each feature's posterior over states, (n_features, N_STATES).
 
-        Unless `prior_weight` is None, it also learns a step further, with that weight on its first guess beside the data.
+        Unless `prior_weight` is None, it also learns a step further, with that weight on its first guess.
         """
         evidence = likelihood @ self._shares.T
         ratio = (evidence[:, 1] / evidence[:, 0])[self._feature]

@@ -105,10 +105,11 @@ class Setting:
     def without(self, rows: Array) -> "Setting":
         """The same, less these measurements. It must be exact."""
         rest = copy.copy(self)
-        rest.signals, reduced = np.delete(self.signals, rows, axis=1), {}
-        for step in dict.fromkeys(self.steps):
-            assert isinstance(step, ExactStep)
-            reduced[step] = ExactStep(np.delete(step.matrix, rows, axis=0))
+        rest.signals = np.delete(self.signals, rows, axis=1)
+        exact = [step for step in dict.fromkeys(self.steps) if isinstance(step, ExactStep)]
+        reduced: dict[LinearStep, LinearStep] = {
+            step: ExactStep(np.delete(step.matrix, rows, axis=0)) for step in exact
+        }
         rest.steps = [reduced[step] for step in self.steps]
         return rest
 

@@ -96,7 +96,7 @@ def _cut(orthant: Orthant, means: Array, variances: Array, size: int, place: int
 
 @inline
 def cut_normal(score: float) -> tuple[float, float, float]:
-    """For `N(score, 1)` cut at zero: the log of the chance above, the rise in its mean, and the fall in its variance."""
+    """For `N(score, 1)` cut at zero: the log chance above, the rise in its mean, and the fall in its variance."""
     log_density = -0.5 * score * score - 0.5 * math.log(2 * math.pi)
     if score < _FAR:
         lift = -score - 1 / score

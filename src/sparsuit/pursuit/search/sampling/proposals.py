@@ -42,7 +42,8 @@ class Proposals(NamedTuple):
 
 def make_proposals(stride: int, n_units: int) -> Proposals:
     by_unit = padded_zeros((6, n_units), np.float32)
-    return Proposals(*padded_zeros((2, stride), np.float32), *by_unit, np.zeros(by_unit.shape[1], np.bool_))
+    arrays = [*padded_zeros((2, stride), np.float32), *by_unit, np.zeros(by_unit.shape[1], np.bool_)]
+    return Proposals(*arrays)
 
 
 @routine
@@ -55,7 +56,7 @@ def price_units(chain: Chain, proposals: Proposals, every: bool) -> None:
     for unit in range(n_units, len(proposals.prices) if every else 0):
         proposals.prices[unit] = np.inf
     for i in range(n_units if every else list_stale(support)):
-        unit = i if every else np.int64(support.stale[i])
+        unit = i if every else int(support.stale[i])
         price(support, unit)
         proposals.prices[unit], proposals.new_pieces[unit] = support.change.bits, support.change.n_pieces
         if support.moves.drops_features:
@@ -175,7 +176,7 @@ def draw(proposals: Proposals, uniform: float, saving_of_nothing: float) -> tupl
 
 
 @plain
-def _write_weights(savings: Array, top: float, weights: Array) -> float:
+def _write_weights(savings: Array, top: float, weights: Array) -> np.floating:
     summed = np.float32(0)
     for unit in range(len(savings)):
         weight = exp2(max(savings[unit] - top, -_RANGE)) if savings[unit] > -np.inf else np.float32(0)

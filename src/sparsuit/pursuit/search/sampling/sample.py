@@ -33,10 +33,11 @@ _BURN_IN, _MUCH_BETTER = 3, 3.0
 _ROUNDS_A_CALL = 32
 # A warmer replica counts a third of the likelihood's bits. More rungs did no better for their time.
 _HEATS = np.array([1, 0.35])
-# In a round, each unit is tried about once on each rung. There are fewer rounds if they would pass this many multiply-adds.
+# In a round, each unit is tried about once on each rung. The most rounds are cut to these multiply-adds.
 _ROUNDS, _MOST_ROUNDS, _WORK = 10, 50, 1e9
 # A support can double, and gain these units. Beyond these columns a step is too slow, and too small a change.
 _SPARE_UNITS, _MOST_COLUMNS = 16, 128
+# A best support this many times larger than the first needs a longer walk.
 _GROWTH = 1.5
 
 
@@ -93,7 +94,7 @@ class Sampler:
         return len(self.columns_of(units)) <= _MOST_COLUMNS
 
     def explore(self, signal: Array, units: Array, ridge: float, cancelled: Array, *, noise: float = 0.0) -> Samples:
-        """`sample`, for as long as the support's size calls for. If that turns out larger, it starts again from there."""
+        """`sample`, for as long as the support's size calls for. It starts again if that grows."""
         while True:
             plan = self._plan(units, signal.shape)
             samples = self.sample(signal, units, ridge, plan, cancelled, noise=noise)
@@ -161,7 +162,10 @@ class Sampler:
             Sets.with_sizes(tally.sizes[: sums["n_samples"]], features[: sums["n_entries"]]),
             tally.counts / count,
             float(replicas["ridge"][ladder.at_rung[0]]),
-            *(float(sums[name]) / count for name in ("noise", "freedom", "residual", "bits")),
+            float(sums["noise"]) / count,
+            float(sums["freedom"]) / count,
+            float(sums["residual"]) / count,
+            float(sums["bits"]) / count,
             tally.best[: sums["n_best"]],
         )
 

@@ -129,7 +129,7 @@ def _step(chain: Chain, proposals: Proposals, heat: float, bits: float, uniforms
     """From a support whose likelihood takes these bits, to the next. Returns its bits."""
     n_units, savings = chain.state.n_units, proposals.savings
     place = int(uniforms[0] * (n_units + 1))
-    old = np.int64(chain.units[place]) if place < n_units else NOTHING
+    old = int(chain.units[place]) if place < n_units else NOTHING
     if old != NOTHING and not can_drop(chain.support, old):
         return bits
     # A support of k units leads to this pair with a chance of 1 / (k + 1).
