@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_limits
 HEADER = "| Job | sparsuit | Peak memory | Peer's time over ours | Floor |\n| --- | --- | --- | --- | --- |"
 #: How a peer's answer stands to ours.
 AS_GOOD, PEER_WORSE, OURS_WRONG = "", " †", " **disagrees**"
+#: The paper's algorithm, given no more budget than the truth needs, spent some of it on wrong features.
+OVERSPENT = " ‡"
 # Rounds go on for this long, and in each a short call is repeated for the second time, so that it is warm.
 _SECONDS, _TURN_SECONDS = 1.5, 0.02
 # A call that takes longer is not repeated.

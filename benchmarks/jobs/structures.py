@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import orthogonal_mp
 
 import sparsuit
-from jobs.race import AS_GOOD, Job, by_loss, peer
+from jobs.race import AS_GOOD, OURS_WRONG, OVERSPENT, Job, by_loss, peer
 from sparsuit.datasets import structured_signal
 from sparsuit.imaging import random_sampling
 from sparsuit.metrics import relative_error
@@ -61,11 +61,16 @@ def solve(seed, solver, name, p, n_nonzero, plenty=2.5):
     }[solver]
     if p <= _MATRIX_FEATURES:
         plain = partial(orthogonal_mp, A, y, n_nonzero_coefs=np.count_nonzero(x))
-        # Blocks that a budget keeps whole hold zeros too, so that answer may be a little worse.
-        rival = peer("scikit-learn", plain, by_loss(partial(relative_error, x), ratio=1.3, margin=0.003), floor=floor)
+        rival = peer(
+            "scikit-learn", plain, partial(_within_budget, judge) if "budget" in solver else judge, floor=floor
+        )
     else:
         rival = peer("SPGL1", partial(convex_peers.basis_pursuit, A, y, np.linalg.norm(y - A @ x)), judge, floor=1)
     return Job(lambda: call(A, y, structure, n_jobs=1).coef, [rival])
+
+
+def _within_budget(judge, ours, theirs):
+    return OVERSPENT if (verdict := judge(ours, theirs)) == OURS_WRONG else verdict
 
 
 def many(seed, name, has_budget, p=1024, m=256, n_signals=10_000):

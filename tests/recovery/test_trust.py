@@ -172,6 +172,15 @@ def test_doubt_is_calibrated_where_columns_are_alike(rng):
     assert 0.5 < squared_error / variance < 2
 
 
+def test_sure_entries_are_true_in_a_small_noisy_problem(rng):
+    A, sure = rng.standard_normal((40, 120)), []
+    for _ in range(40):
+        x = rng.permutation(np.append(rng.standard_normal(6), np.zeros(114)))
+        sure += (x[ss.recover(A, noisy(A @ x, 0.3, rng)).probability > 0.9] != 0).tolist()
+    assert len(sure) > 100
+    assert np.mean(sure) > 0.93
+
+
 @pytest.mark.parametrize("shared", [False, True])
 def test_abundances_are_positive_and_more_accurate_for_it(shared, rng):
     A = np.abs(np.cumsum(rng.standard_normal((60, 80)), axis=0) + 12)

@@ -128,7 +128,13 @@ def is_hopeless(best: Stage, now: Stage, behind: float, spent: float, n_measurem
     slack = NOISE_BITS + PATIENCE_BITS * math.sqrt(best.residual_share)
     if spent + expected * (now.n_columns - best.n_columns) - gained > slack:
         return True
-    return behind > PATIENCE_BITS and now.size > 2 * best.size and now.n_columns > LONG_SHARE * n_measurements
+    return is_far_behind(best, now, behind) and now.n_columns > LONG_SHARE * n_measurements
+
+
+@kernel
+def is_far_behind(best: Stage, now: Stage, behind: float) -> bool:
+    """A pursuit with no backward steps waits for this too, since under alike columns its gains can look like noise."""
+    return behind > PATIENCE_BITS and now.size > 2 * best.size
 
 
 @kernel

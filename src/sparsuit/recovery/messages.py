@@ -18,6 +18,8 @@ from sparsuit.structures.graphs import Graph
 
 # Where columns are alike, message passing can understate its squared error by this factor.
 _UNSOUND = 1.5
+# The walk mixes well among supports of under this share of the measurements.
+_SMALL = 0.25
 # Message passing has stalled if it leaves this relative squared error, and under this share of the measurements spare.
 _STALLED, _SCARCE = 0.01, 0.55
 # It is restarted this often, or for these multiply-adds a round in all. Only small problems differ between restarts.
@@ -35,6 +37,9 @@ class Passing:
         shared = task.shared
         # Signals in bands are compressible, and neither signs nor scattered.
         has_bands = bool(shared.structure.bands().any())
+        # It also overfits a small problem, where a walk that has mixed is right. A bold claim is then tested again.
+        has_mixed = leader.supports is not None and leader.probability.sum() < _SMALL * task.n_measurements
+        self._needed_gain = BOLD if has_mixed else _UNSOUND if has_stand_ins else 1
         self._has_broken_through = False
         self._has_links = isinstance(shared.structure, Graph) and not has_bands
         self._guesses = [(shared.structure, MAGNITUDES)]
@@ -94,5 +99,5 @@ class Passing:
                 estimate = estimate._replace(validate=None)
             if single.estimate.is_conclusive:
                 yield from (estimate, single.estimate)
-        if not self._has_stand_ins or _UNSOUND * task.score(estimate).error < self._to_beat:
+        if self._needed_gain * task.score(estimate).error < self._to_beat or self._needed_gain == 1:
             yield estimate

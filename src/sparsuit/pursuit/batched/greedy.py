@@ -8,7 +8,7 @@ from sparsuit._runtime.compiler.jit import inline, routine
 from sparsuit._runtime.compiler.rows import set_scaled
 from sparsuit._runtime.types import Array, Record
 from sparsuit.pursuit.batched.screen import BARRED, Screen, beats, fresh_slack, next_rival, nominate, refresh
-from sparsuit.pursuit.code_length import Stage, data_bits, exact_share, is_hopeless, scattered_bits
+from sparsuit.pursuit.code_length import Stage, data_bits, exact_share, is_far_behind, is_hopeless, scattered_bits
 from sparsuit.pursuit.dictionary import PEAKS, ROUNDING, Dictionary
 from sparsuit.pursuit.least_squares import (
     Fit,
@@ -246,8 +246,11 @@ def _note_step(dictionary: Dictionary, request: Request, pursuit: Pursuit, answe
         _write(dictionary, pursuit, answers, 0)
     best = Stage(progress.best_size, progress.best_columns, progress.best_share)
     now = Stage(n_atoms, fit.state.size, share)
+    behind = bits - progress.fewest_bits
+    if not is_far_behind(best, now, behind):
+        return False
     spent = scattered_bits(n_atoms - best.size, request.n_atoms)
-    return is_hopeless(best, now, bits - progress.fewest_bits, spent, progress.n_observed, len(fit.signal))
+    return is_hopeless(best, now, behind, spent, progress.n_observed, len(fit.signal))
 
 
 @inline

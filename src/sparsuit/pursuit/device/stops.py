@@ -79,5 +79,5 @@ def _by_code_length(
     expected = CHANCE_BITS * (n_channels - 1) + xp.clip(-0.5 * xp.log2(best_share), max=LUCK_BITS)
     spent = xp.take_along_axis(xp.broadcast_to(naming, bits.shape), sizes - best, axis=1)
     slack = NOISE_BITS + PATIENCE_BITS * xp.sqrt(best_share)
-    is_noise = (behind > NOISE_BITS) & (spent + expected * (inside - best_inside) - gained > slack)
-    return best, is_noise | ((behind > PATIENCE_BITS) & (sizes > 2 * best) & (inside > LONG_SHARE * total))
+    is_noise = spent + expected * (inside - best_inside) - gained > slack
+    return best, (behind > PATIENCE_BITS) & (sizes > 2 * best) & (is_noise | (inside > LONG_SHARE * total))

@@ -116,9 +116,6 @@ class Setting:
     def to_task(self, coef: Array) -> Array:
         return self._rotation @ (coef * self._sizes) / self.norms
 
-    def from_task(self, coef: Array) -> Array:
-        return self._rotation.conj().T @ (coef * np.where(np.isfinite(self.norms), self.norms, 0)) / self._sizes
-
     def deviations_to_task(self, variances: Array) -> Array:
         """For each signal, from variances with one channel a row."""
         return np.sqrt(np.abs(self._rotation) ** 2 @ (variances * self._sizes**2))
