@@ -20,6 +20,8 @@ from sparsuit.structures.graphs import Graph
 _UNSOUND = 1.5
 # The walk mixes well among supports of under this share of the measurements.
 _SMALL = 0.25
+# One sign is tried if it leads the other by this share of the energy.
+_ONE_SIGN = 0.2
 # Message passing has stalled if it leaves this relative squared error, and under this share of the measurements spare.
 _STALLED, _SCARCE = 0.01, 0.55
 # It is restarted this often, or for these multiply-adds a round in all. Only small problems differ between restarts.
@@ -60,13 +62,23 @@ class Passing:
             best = min(runs, key=lambda run: run.error)
             is_stalled = best.error > _STALLED and best.estimate.spare < _SCARCE * task.n_measurements
             if best.error > _STALLED and self._has_links:
-                yield from self._retry(setting, self._guesses[0][1].thin, 0, best.error)
+                yield from self._retry(setting, self._strokes(best.estimate), 0, best.error)
             if self._has_broken_through:
                 return
             if best.estimate.has_settled and not is_stalled and (best.error < to_beat or not self._has_stand_ins):
                 return
             if best.error < to_beat and is_stalled and setting.is_exact:
                 yield from self._restarts(setting, best.error)
+
+    def _strokes(self, stalled: Estimate) -> Levels:
+        """A first guess for thin shapes: of one sign, if that has most of the energy that was found."""
+        if self._task.encoding.is_complex:
+            return MAGNITUDES.thin
+        coef = stalled.coef[0]
+        balance = np.sum(coef * np.abs(coef)) / (np.sum(coef**2) or 1)
+        if abs(balance) < _ONE_SIGN or (len(stalled.coef) > 1 and not self._task.shared.positive):
+            return self._guesses[0][1].thin
+        return POSITIVE._replace(means=tuple(np.sign(balance) * np.array(POSITIVE.means))).thin
 
     def _restarts(self, setting: Setting, stalled_error: float) -> Iterator[Estimate]:
         task = self._task
