@@ -99,7 +99,9 @@ class Passing:
 
     def _with_search(self, estimate: Estimate, structure: Structure) -> Iterator[Estimate]:
         task, features = self._task, np.flatnonzero(estimate.probability > 0.5)
-        is_usable = not task.shared.problem.has_operators and 0 < len(features) < task.n_measurements
+        # Under an operator the search takes as long as a run, so it is worth it only where the run has stalled.
+        is_worthwhile = not task.shared.problem.has_operators or task.score(estimate).error > _STALLED
+        is_usable = is_worthwhile and 0 < len(features) < task.n_measurements
         polished = pursue(task, structure, features) if is_usable else None
         if polished is not None and polished.bits < self._fewest_bits - CLEAR_BITS:
             self._fewest_bits, single = polished.bits, best_support(task, polished)

@@ -37,7 +37,7 @@ def pursue(task: Task, structure: Structure, first: Array | None = None) -> Purs
     request = Request(problem.n_atoms, problem.precision, positive=shared.positive)
     if problem.has_operators:
         objective = operator_refit(problem, task.signals, shared.positive)
-        found = search_refit(objective, request, start, no_limit, task.cancelled)
+        found = search_refit(objective, request, start, no_limit, task.cancelled, _units_within(start, first))
     else:
         job = DictionaryJob(shared.once(dictionary_of), request, start, task.encoding)
         signals = task.encoding.signals(task.signals.T, None)[0]

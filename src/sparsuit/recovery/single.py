@@ -45,7 +45,9 @@ def best_support(task: Task, pursued: Pursued) -> Single:
     spare = max(m - freedom - 2 * np.log(len(doubts)) * doubts.sum() / len(task.signals), 1)
     is_sure = doubts.sum() <= _DOUBT * len(pursued.units) + 0.5 and 0 < size <= len(local.probability) / 2
     optimism = optimism_of(pursued.residual_power, spare, m)
-    is_close = bool((pursued.residual_power + optimism <= (_SMALL if size <= _FEW * m else _FAINT) * task.power).all())
+    # Under an operator, message passing costs no more than the search, and can find what it left.
+    faint = _SMALL if size <= _FEW * m else SOLVED if is_operator else _FAINT
+    is_close = bool((pursued.residual_power + optimism <= faint * task.power).all())
     is_noise = task.noise is None or bool((noise <= 2 * task.noise + 1e-6 * np.sqrt(task.power)).all())
     is_allowed = not task.shared.positive or bool((coef >= -local.std).all())
     scores = np.sum(np.abs(coef[:, pursued.features] / local.std[:, pursued.features]) ** 2, axis=0)

@@ -197,7 +197,9 @@ def search_refits(
     )
 
 
-def search_refit(objective: Refit, request: Request, start: Start, limit: Array, cancelled: Array) -> Found:
+def search_refit(
+    objective: Refit, request: Request, start: Start, limit: Array, cancelled: Array, first_units: Array = _NO_UNITS
+) -> Found:
     request = request._replace(precision=max(request.precision, OPERATOR_PRECISION))
     search = make_search(_no_dictionary(), request, start, (0, 0), 1, cancelled)
     state = search.state
@@ -209,7 +211,7 @@ def search_refit(objective: Refit, request: Request, start: Start, limit: Array,
         callback(lambda size: objective.refit(search.features["unit"][:size], search.worth), cancelled) as address,
     ):
         state["refit"] = address
-        search_signals(search, read_only(np.zeros((1, 0, 0))), np.array(limit, np.float64), _NO_UNITS, answers)
+        search_signals(search, read_only(np.zeros((1, 0, 0))), np.array(limit, np.float64), first_units, answers)
     features = answers.features["unit"][: answers.summaries["size"][0]]
     coef, answers.summaries["residual_norm"] = objective.solve(features)
 
