@@ -131,6 +131,13 @@ def test_non_negative_codes_share_a_support(options, n_nonzero, rng):
     assert_allclose(fit.coef[support].T, expected, atol=1e-9)
 
 
+def test_a_shared_non_negative_search_ends_where_no_atom_helps(rng):
+    y = BUMPS @ rng.random((300, 3))
+    fit = ss.omp(BUMPS, y, 90, positive=True, shared_support=True)
+    assert fit.coef.min() >= 0
+    assert relative_error(y, BUMPS @ fit.coef) < 1e-4
+
+
 def test_errors_in_a_users_code_reach_the_user(rng):
     class Broken(ss.Structure):
         def coding_length(self, support):

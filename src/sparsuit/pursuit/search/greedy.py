@@ -31,6 +31,8 @@ _BACKWARD_SHARE = 0.5
 _FRESH_ENERGY, _FRESH_FEATURES = 0.7, 1 / 8
 # An objective in Python takes the blocks for its first features one a step, as in the papers.
 _ONE_AT_A_TIME = 40
+# A block that is added and dropped again in each of so many rounds always will be.
+_IDLE_ROUNDS = 20
 # Smaller differences, in bits or in complexity, are rounding.
 _TIE = 1e-9
 
@@ -51,7 +53,10 @@ def search_signal(search: Search, energy: float, first_units: Array) -> int:
         if search.request.positive and state.refit and prune(search, 0.0):  # features that have lost their weight
             settle(search)
         stop = _take_stock(search, True)
-        if stop == _GOES_ON and state.lowest_rate < np.inf and _step_back(search):
+        if _is_circling(search) and stop == _GOES_ON:
+            stop = Stop.LEAST_SQUARES.value
+        steps_back = stop == _GOES_ON and keeps == SHORTEST_CODE and state.lowest_rate < np.inf
+        if steps_back and prune(search, _BACKWARD_SHARE * state.lowest_rate):
             stop = _take_stock(search, not state.refit)
         if stop == _GOES_ON and not _grow(search):
             stop = Stop.LEAST_SQUARES.value
@@ -82,19 +87,20 @@ def _begin(search: Search, energy: float) -> None:
     reset(search.fit, energy)
     state.signal_energy, state.exact_energy = energy, exact_share(search.request.precision) * energy
     state.n_chosen = state.n_steps = state.n_best = state.best_size = state.largest_size = state.is_full = 0
-    state.best_cost = state.lowest_rate = np.inf
+    state.best_cost = state.lowest_rate = state.lowest_energy = np.inf
     state.version += 1
 
 
 @inline
-def _step_back(search: Search) -> bool:
-    state, size = search.state, search.support.totals.size
-    if search.request.keeps != SHORTEST_CODE:
-        return False
-    if state.refit and size <= state.largest_size:  # its estimates can mislead it into a circle
+def _is_circling(search: Search) -> bool:
+    """Whether many rounds have passed with neither a lower energy nor a larger support than before."""
+    state, size, energy = search.state, search.support.totals.size, search.fit.state.energy
+    if state.refit and 0 < size <= state.largest_size:  # its estimates can mislead the backward steps
         state.lowest_rate *= _BACKWARD_SHARE
-    state.largest_size = max(state.largest_size, size)
-    return prune(search, _BACKWARD_SHARE * state.lowest_rate)
+    is_new = size > state.largest_size or energy < (1 - _TIE) * state.lowest_energy
+    state.n_idle = 0 if is_new else state.n_idle + 1
+    state.largest_size, state.lowest_energy = max(state.largest_size, size), min(state.lowest_energy, energy)
+    return state.n_idle > _IDLE_ROUNDS
 
 
 @inline

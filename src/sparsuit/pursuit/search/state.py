@@ -38,6 +38,8 @@ _STATE = np.dtype(
         ("n_chosen", np.int64),
         ("n_steps", np.int64),
         ("largest_size", np.int64),
+        ("lowest_energy", np.float64),
+        ("n_idle", np.int64),
         ("n_best", np.int64),
         ("best_size", np.int64),
         ("best_rank", np.int64),
