@@ -15,6 +15,8 @@ from sparsuit.recovery.task import Task
 
 # A walk that leaves this share of the measurements spare is not short of them, so message passing has nothing to add.
 _AMPLE = 0.7
+# The ripple beside the edges of a positive object holds less than this share of its energy.
+_RINGING = 0.02
 
 
 def all_candidates(task: Task) -> Iterator[Estimate]:
@@ -36,7 +38,7 @@ def all_candidates(task: Task) -> Iterator[Estimate]:
         return
     ridge = ridge_estimate(task)
     plain = local if local and local.bits < ridge.bits else ridge
-    leader = walk if walk and walk.bits < plain.bits - CLEAR_BITS else plain
+    leader = walk if walk and walk.bits < plain.bits - _head_start(task, plain) else plain
     yield made_positive(task, ridge) if shared.positive and leader is ridge else leader
     if leader is not ridge:
         yield ridge
@@ -45,6 +47,12 @@ def all_candidates(task: Task) -> Iterator[Estimate]:
         yield from Passing(task, pursuits, leader, to_beat, single.has_stand_ins).candidates()
     if walk is None and not single.has_stand_ins:
         yield single.estimate
+
+
+def _head_start(task: Task, plain: Estimate) -> float:
+    """The bits by which a sparse code must be shorter. A dense one that needs forbidden signs gets none."""
+    negative_share = np.sum(np.minimum(plain.coef.real, 0) ** 2) / np.sum(np.abs(plain.coef) ** 2)
+    return 0.0 if task.shared.positive and negative_share > _RINGING else CLEAR_BITS
 
 
 def down_to_noise(task: Task, best: Scored) -> Scored:
