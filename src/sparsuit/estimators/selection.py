@@ -19,7 +19,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sparsuit._runtime.blas import serial_blas
 from sparsuit._runtime.checks import check_count, check_indices, plain_array
 from sparsuit._runtime.chunks import run_each
-from sparsuit._runtime.progress import counting_steps
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.estimators.inputs import column_names, for_validation
@@ -90,8 +89,7 @@ class StructuredModel(SelectorMixin, Stored, BaseEstimator, ABC):
                 if np.isnan(self.cv_scores_).all(axis=0).any():
                     raise ValueError("the scorer gave NaN on every fold")
                 n_blocks = int(np.nanmean(self.cv_scores_, axis=0).argmax())
-            with counting_steps(self.progress):
-                model, path = selector.fit(weights, n_blocks)
+            model, path = selector.fit(weights, n_blocks, progress=self.progress)
         self._use(model)
         self._describe(model, path, structure, names or list(range(X.shape[1])))
         return self

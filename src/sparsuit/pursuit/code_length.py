@@ -18,6 +18,8 @@ LONG_SHARE = 1 / 3
 CHANCE_BITS = 0.5 / math.log(2)
 #: The best of a few dozen neighbors gains about this much more than it costs to name, by luck.
 LUCK_BITS = 2.0
+# A model's path goes on for at least these steps past its best, and while it is within these bits.
+_SPARE_STEPS, _CLEARLY_BEHIND = 3, 12.0
 
 
 class Stage(NamedTuple):
@@ -135,6 +137,13 @@ def is_hopeless(best: Stage, now: Stage, behind: float, spent: float, n_measurem
 def is_far_behind(best: Stage, now: Stage, behind: float) -> bool:
     """A pursuit with no backward steps waits for this too, since under alike columns its gains can look like noise."""
     return behind > PATIENCE_BITS and now.size > 2 * best.size
+
+
+@kernel
+def is_overdue(step: int, best_step: int, behind: float) -> bool:
+    """`is_hopeless` for a model's own code length, where each step is a fit and there is no residual to go by."""
+    has_waited = step >= 1.5 * best_step + _SPARE_STEPS
+    return (has_waited and behind > _CLEARLY_BEHIND) or step > 2 * best_step + 4 * _SPARE_STEPS
 
 
 @kernel

@@ -14,10 +14,12 @@ class Request(NamedTuple):
     precision: float  # the machine epsilon of the user's data
     keeps: int = SHORTEST_CODE
     n_nonzero: int = UNLIMITED
+    n_units: int = UNLIMITED  # in a support
     budget: float = np.inf  # of complexity
     penalty: float = 0.0  # for each unit of complexity
     ols: bool = False  # score an atom by how much it would lower the residual
     projected: bool = False  # score a block by the residual's projection on it
+    trades: bool = False  # swap blocks of the last fit, where those are its units
     positive: bool = False
     ridge: float = 0.0
     keep_path: bool = False

@@ -59,6 +59,16 @@ def make_costs(
     )
 
 
+def in_bits(costs: Costs, n_features: int) -> Costs:
+    """With a support's bits, and one for each feature, in place of its complexity."""
+    node_bits, piece_bits, block_bits = costs.per_node[BITS], costs.per_piece[BITS], costs.per_block[BITS]
+    return costs._replace(
+        per_node=np.array([node_bits + (np.arange(len(node_bits)) < n_features), node_bits]),
+        per_piece=np.array([piece_bits, piece_bits]),
+        per_block=np.array([block_bits, block_bits]),
+    )
+
+
 class Moves(NamedTuple):
     """The blocks that may join a support, and what they cost.
 

@@ -31,10 +31,24 @@ def prune(search: Search, rate: float) -> bool:
 
 
 @inline
+def drop_weakest(search: Search) -> None:
+    """Drop the unit that loses least."""
+    update_losses(search)
+    state, weakest = search.state, 0
+    for i in range(state.n_chosen):
+        if _loss(search, search.chosen[i].unit) < _loss(search, search.chosen[weakest].unit):
+            weakest = i
+    drop_unit(search, search.chosen[weakest].unit)
+    state.n_chosen -= 1
+    for i in range(weakest, state.n_chosen):
+        search.chosen[i] = search.chosen[i + 1]
+
+
+@inline
 def _most_loss(search: Search) -> float:
     """A loss above this takes more bits than one feature could free."""
     state, fit = search.state, search.fit.state
-    if not search.support.moves.drops_features:
+    if state.judge or not search.support.moves.drops_features:
         return np.inf
     energy, n_planes = max(fit.energy, state.exact_energy), len(search.dictionary.norms) // search.dictionary.stride
     value_bits = 0.5 * np.log2(state.n_measurements * state.signal_energy / energy) + 1
@@ -60,7 +74,8 @@ def _try_dropping(search: Search, unit: int, rate: float, limit: float) -> bool:
         return False
 
     drop_unit(search, unit)
-    if n_columns > 1 and (cost(search) if rate == BY_CODE_LENGTH else fit.energy - energy) > allowed:
+    is_estimate = n_columns > 1 or search.state.judge != 0
+    if is_estimate and (cost(search) if rate == BY_CODE_LENGTH else fit.energy - energy) > allowed:
         add_unit(search, unit)  # correlated columns each seem cheap to lose, while the others stand in for it
         return False
     return True

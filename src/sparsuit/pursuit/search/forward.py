@@ -5,12 +5,21 @@ The ranking only nominates. Its leaders are scored again in float64, until no ot
 
 import numpy as np
 
+from sparsuit._runtime.compiler.callback import call_back
 from sparsuit._runtime.compiler.jit import inline, routine
 from sparsuit._runtime.compiler.slices import members_of
 from sparsuit.pursuit.batched.screen import beats
 from sparsuit.pursuit.search.objective import estimate_gains, exact_gain
 from sparsuit.pursuit.search.projection import UNKNOWN, projected_gain
-from sparsuit.pursuit.search.ranking import FREE, leader, score_all, score_of, set_score
+from sparsuit.pursuit.search.ranking import (
+    FREE,
+    divide_by_prices,
+    leader,
+    score_of,
+    set_score,
+    subtract_prices,
+    sum_gains,
+)
 from sparsuit.pursuit.search.state import Search
 from sparsuit.structures.support import list_stale, price
 
@@ -26,11 +35,16 @@ def rank_blocks(search: Search, is_strict: bool) -> None:
     """Score every block against the residual as it is now."""
     _reprice(search)
     estimate_gains(search, is_strict)
-    if not search.request.projected:
-        score_all(search.ranking, search.support.moves.blocks)
+    ranking = search.ranking
+    if search.request.projected:
+        for block in range(len(ranking.first_prices)):
+            set_score(ranking, block, _score(search, block, ranking.prices[block]))
         return
-    for block in range(len(search.ranking.first_prices)):
-        set_score(search.ranking, block, _score(search, block, search.ranking.prices[block]))
+    sum_gains(ranking, search.support.moves.blocks)
+    if search.state.judge:
+        subtract_prices(ranking)
+    else:
+        divide_by_prices(ranking)
 
 
 @inline
@@ -48,6 +62,8 @@ def _reprice(search: Search) -> None:
 @routine
 def best_block(search: Search, is_strict: bool) -> int:
     """A free block with the most gain, or else the best gain for its price; -1 if none has any."""
+    if search.state.judge:
+        return _judged_best(search)
     ranking, support, reach = search.ranking, search.support, _REACH_IF_STRICT if is_strict else _REACH
     best, best_score, n_tried = -1, 0.0, 0
     while True:
@@ -64,6 +80,23 @@ def best_block(search: Search, is_strict: bool) -> int:
     for tried in support.stale[:n_tried]:
         set_score(ranking, tried, -ranking.scores[tried])
     return best
+
+
+@inline
+def _judged_best(search: Search) -> int:
+    """The judge's choice among the leaders, by the bits that each would save less its price."""
+    ranking, support, count = search.ranking, search.support, 0
+    while count < len(search.nominees):
+        block = leader(ranking)
+        if block < 0:
+            break
+        price(support, block)
+        ranking.scores[block] = 0
+        if support.change.size:
+            search.nominees[count].block, search.nominees[count].bits = block, support.change.bits
+            count += 1
+    best = call_back(search.state.judge, count) if count else -1.0
+    return int(best) if best >= 0 else -1  # it is NaN after an error
 
 
 @routine

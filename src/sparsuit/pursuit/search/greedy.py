@@ -11,14 +11,14 @@ from sparsuit._runtime.compiler.jit import inline, routine
 from sparsuit._runtime.compiler.rows import convert
 from sparsuit._runtime.compiler.slices import members_of
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.code_length import PATIENCE_BITS, Stage, exact_share, is_hopeless, support_bits
+from sparsuit.pursuit.code_length import PATIENCE_BITS, Stage, exact_share, is_hopeless, is_overdue, support_bits
 from sparsuit.pursuit.least_squares import reset
 from sparsuit.pursuit.request import LAST, LEAST_PENALISED, SHORTEST_CODE
 from sparsuit.pursuit.result import Stop
-from sparsuit.pursuit.search.backward import BY_CODE_LENGTH, prune
+from sparsuit.pursuit.search.backward import BY_CODE_LENGTH, drop_weakest, prune
 from sparsuit.pursuit.search.forward import best_block, rank_blocks
 from sparsuit.pursuit.search.moves import add_block, add_choice, cost, keep_if_best, return_to_best
-from sparsuit.pursuit.search.objective import settle
+from sparsuit.pursuit.search.objective import STEP, settle
 from sparsuit.pursuit.search.projection import UNKNOWN
 from sparsuit.pursuit.search.ranking import FREE
 from sparsuit.pursuit.search.state import Search
@@ -52,6 +52,8 @@ def search_signal(search: Search, energy: float, first_units: Array) -> int:
         settle(search)
         if search.request.positive and state.refit and prune(search, 0.0):  # features that have lost their weight
             settle(search)
+        if state.judge:
+            call_back(state.judge, STEP)
         stop = _take_stock(search, True)
         if _is_circling(search) and stop == _GOES_ON:
             stop = Stop.LEAST_SQUARES.value
@@ -60,7 +62,11 @@ def search_signal(search: Search, energy: float, first_units: Array) -> int:
             stop = _take_stock(search, not state.refit)
         if stop == _GOES_ON and not _grow(search):
             stop = Stop.LEAST_SQUARES.value
-    if keeps == LAST or state.is_full or search.cancelled[0] or state.n_chosen == 0:
+    if state.is_full or search.cancelled[0] or state.n_chosen == 0:
+        return stop
+    if keeps == LAST:
+        if search.request.trades:
+            _trade(search)
         return stop
 
     size = search.support.totals.size
@@ -108,16 +114,19 @@ def _grow(search: Search) -> bool:
     """Rank the blocks, and take the best while the ranking stays fresh. False if none lowers the residual."""
     state, fit, request = search.state, search.fit.state, search.request
     is_early = not state.refit or search.support.totals.size < _ONE_AT_A_TIME
-    is_strict = request.projected or (is_early and request.keeps != SHORTEST_CODE)
+    is_strict = request.projected or state.judge != 0 or (is_early and request.keeps != SHORTEST_CODE)
     rank_blocks(search, is_strict)
     first_energy, lowest_cost, has_grown = fit.energy, np.inf, False
-    state.n_steps += 1
+    state.n_steps += not state.judge
     while True:
         block = best_block(search, is_strict)
         if block < 0:
             break
         before, its_price = fit.energy, search.ranking.prices[block]
         add_block(search, block)
+        if state.judge:  # whose path has no backward steps
+            state.n_steps += 1
+            return True
         if its_price > FREE and fit.energy >= before and request.keeps == SHORTEST_CODE:
             break  # its columns depend on the support's
         has_grown = True
@@ -150,6 +159,9 @@ def _take_stock(search: Search, is_exact: bool) -> int:
         return stop
     if keeps == LEAST_PENALISED:  # the penalty alone may now be too much
         return Stop.PENALTY.value if its_cost - search.fit.state.energy > 2 * state.best_cost else _GOES_ON
+    if state.judge:
+        best_step = search.best[state.n_best - 1].step + 1 if state.n_best else 0
+        return Stop.CODE_LENGTH.value if is_overdue(state.n_steps, best_step, its_cost - state.best_cost) else _GOES_ON
     totals, fit = search.support.totals, search.fit.state
     n_pieces = max(totals.n_pieces - state.best_pieces, 0)
     spent = support_bits(totals.bits - state.best_bits, n_pieces, search.support.costs.n_places)
@@ -169,7 +181,7 @@ def _limit_reached(search: Search) -> int:
         return Stop.EXACT_FIT.value
     if np.sqrt(fit.energy) * state.scale <= state.max_residual:
         return Stop.MAX_RESIDUAL.value
-    if totals.size >= search.request.n_nonzero:
+    if totals.size >= search.request.n_nonzero or state.n_chosen >= search.request.n_units:
         return Stop.N_NONZERO.value
     if totals.complexity > search.request.budget + _TIE:
         return Stop.BUDGET.value
@@ -196,6 +208,20 @@ def _polish(search: Search) -> None:
         keep_if_best(search, cost(search))
     return_to_best(search)
     settle(search)
+
+
+@inline
+def _trade(search: Search) -> None:
+    """Add the best block and drop the weakest, while that shortens the code."""
+    search.state.best_cost = np.inf
+    while cost(search) < search.state.best_cost - _TIE:
+        keep_if_best(search, cost(search))
+        rank_blocks(search, True)
+        block = best_block(search, True)
+        if block >= 0:
+            add_block(search, block)
+            drop_weakest(search)
+    return_to_best(search)
 
 
 @inline

@@ -50,14 +50,15 @@ def search_signals(search: Search, signals: Array, max_residuals: Array, first_u
     """
     search, n_written = by_reference(search), 0
     state, fit = search.state, search.fit
+    is_in_python = state.refit != 0 or state.judge != 0
     for signal in range(len(max_residuals)):
         state.max_residual = max_residuals[signal]
-        energy = state.signal_energy if state.refit else _load(search, signals[signal])
+        energy = state.signal_energy if is_in_python else _load(search, signals[signal])
         if not np.isfinite(energy):
             return signal
         stop = search_signal(search, energy, first_units)
         size = list_features(search)
-        if not state.refit:
+        if not is_in_python:
             _complete(search, size)
         if state.is_full or search.cancelled[0] or n_written + size > len(answers.features):
             state.is_full = True
@@ -65,7 +66,7 @@ def search_signals(search: Search, signals: Array, max_residuals: Array, first_u
 
         for i in range(size):
             answers.features[n_written + i] = search.features[i]
-        if not state.refit:
+        if not is_in_python:
             _write_coefficients(search, size, answers.coef[n_written:])
         n_written += size
         summary = answers.summaries[signal]

@@ -1,10 +1,12 @@
 """The moves of the greedy search, each of which changes the support and the fit together, and what they cost."""
 
+import numpy as np
+
 from sparsuit._runtime.compiler.jit import routine
 from sparsuit._runtime.compiler.slices import members_of
 from sparsuit.pursuit.code_length import data_bits, naming_bits
 from sparsuit.pursuit.request import LEAST_PENALISED
-from sparsuit.pursuit.search.objective import join, leave
+from sparsuit.pursuit.search.objective import consult_judge, join, leave
 from sparsuit.pursuit.search.state import Search
 from sparsuit.structures.support import move
 
@@ -44,6 +46,8 @@ def add_choice(search: Search, unit: int, block: int) -> None:
 def fit_bits(search: Search, energy: float, rank: int) -> float:
     """Of the signal, under a fit with this residual energy and rank."""
     state = search.state
+    if state.judge:
+        return 0.5 * state.n_measurements * np.log2(energy)
     share = max(energy, state.exact_energy) / state.signal_energy
     return data_bits(share, rank, state.n_measurements, state.n_channels)
 
@@ -51,6 +55,7 @@ def fit_bits(search: Search, energy: float, rank: int) -> float:
 @routine
 def cost(search: Search) -> float:
     """What the request minimises: the code length, or the penalised energy."""
+    consult_judge(search)
     fit, totals = search.fit.state, search.support.totals
     if search.request.keeps == LEAST_PENALISED:
         return fit.energy + search.request.penalty / search.state.scale / search.state.scale * totals.complexity

@@ -1,7 +1,8 @@
 """What the greedy search lowers: the energy of a residual, with each feature's `worth` to it.
 
 For a dictionary the fit is updated here, exactly, at every move. Any other objective is data that Python fills in
-between rounds (see `refits.py`), and within a round each feature is taken to keep its worth.
+between rounds (see `refits.py`), and within a round each feature is taken to keep its worth. A judge is asked again
+after every move (see `judged.py`).
 """
 
 import numpy as np
@@ -22,6 +23,8 @@ from sparsuit.pursuit.least_squares import (
 )
 from sparsuit.pursuit.search.state import Search
 
+#: What a judge can be asked. Any other number is a count of nominees, of which it is to name the best.
+ENERGY, GAINS, LOSSES, STEP = -1, -2, -3, -4
 # The Gram form is left for a product with the residual once its error could pass this many typical correlations.
 # Real errors are a small part of that bound, so a search that need not find the very best block can bear more.
 _BLUNT_IF_STRICT, _BLUNT = 0.5, 4.0
@@ -51,6 +54,16 @@ def settle(search: Search) -> None:
     """Have Python fit its objective to the support."""
     if search.state.refit:
         search.fit.state.energy = call_back(search.state.refit, list_features(search))
+    consult_judge(search)
+
+
+@inline
+def consult_judge(search: Search) -> None:
+    """If there is one, and the support has changed."""
+    state = search.state
+    if state.judge and state.residual_version != state.version:
+        state.residual_version = state.version
+        search.fit.state.energy = call_back(state.judge, ENERGY)
 
 
 @routine
@@ -62,8 +75,9 @@ def join(search: Search, feature: int) -> None:
         fit.state.size += 1
         return
     state.version += 1
-    search.worth[feature] = 0  # as it stays, if its columns depend on the others
-    state.is_full |= not add_feature(search.dictionary, fit, feature, state.n_measurements)
+    if not state.judge:
+        search.worth[feature] = 0  # as it stays, if its columns depend on the others
+        state.is_full |= not add_feature(search.dictionary, fit, feature, state.n_measurements)
 
 
 @routine
@@ -74,7 +88,8 @@ def leave(search: Search, feature: int) -> None:
         fit.state.size -= 1
         return
     state.version += 1
-    drop_feature(search.dictionary, fit, feature)
+    if not state.judge:
+        drop_feature(search.dictionary, fit, feature)
 
 
 @routine
@@ -113,6 +128,10 @@ def update_losses(search: Search) -> None:
     if state.refit or state.losses_version == state.version:
         return
     state.losses_version = state.version
+    if state.judge:
+        consult_judge(search)
+        call_back(state.judge, LOSSES)
+        return
     write_inverse_diagonal(fit, fit.correction)
     for i in range(fit.state.size):
         search.worth[_feature_of(fit.support[i], stride)] = 0
@@ -133,7 +152,11 @@ def estimate_gains(search: Search, is_strict: bool) -> None:
     """Give the ranking every feature's gain, in single precision. If `is_strict`, none is too low."""
     dictionary, state, gains, products = search.dictionary, search.state, search.ranking.gains, search.products
     state.gain_unit, state.n_rechecked = search.fit.state.energy, 0
-    if state.refit:
+    if state.judge:
+        call_back(state.judge, GAINS)
+        convert(gains, search.worth, 1.0)
+        state.losses_version = -1
+    elif state.refit:
         convert(gains, search.worth, 1 / state.gain_unit)
     else:
         keep_accurate(dictionary, search.fit)

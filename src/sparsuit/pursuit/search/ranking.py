@@ -14,6 +14,8 @@ from sparsuit._runtime.types import Array
 FREE = 1e-9
 # Free blocks come before all others, even with no gain. Gains are shares of the residual's energy.
 _FREE_RANK, _LEAST_GAIN = 1e15, 1e-4
+# Only a score above zero can lead, so differences are raised by these bits.
+_MOST_SHORTFALL = 1e4
 # Blocks that share one entry of `peaks`.
 _SEGMENT = 8 * WIDTH
 
@@ -65,8 +67,8 @@ def set_score(ranking: Ranking, block: int, score: float) -> None:
 
 
 @routine
-def score_all(ranking: Ranking, blocks: Sets) -> None:
-    """The paper's (7), a block's summed gains, over its price. The blocks of a run are summed side by side."""
+def sum_gains(ranking: Ranking, blocks: Sets) -> None:
+    """Write in `scores` the paper's (7): each block's summed gains. The blocks of a run are summed side by side."""
     gains, scores, runs = ranking.gains, ranking.scores, ranking.runs
     for run in range(len(runs) - 1):
         first, count = runs[run], runs[run + 1] - runs[run]
@@ -85,6 +87,18 @@ def score_all(ranking: Ranking, blocks: Sets) -> None:
             store(scores, first + shift, summed)
             shift += WIDTH
 
+
+@inline
+def subtract_prices(ranking: Ranking) -> None:
+    """Score by difference, where gains and prices are both in bits."""
+    for block in range(len(ranking.scores)):
+        gain = ranking.scores[block]
+        set_score(ranking, block, max(gain - ranking.prices[block] + _MOST_SHORTFALL, 0) if gain > 0 else 0.0)
+
+
+@routine
+def divide_by_prices(ranking: Ranking) -> None:
+    scores = ranking.scores
     for segment in range(len(scores) // _SEGMENT):
         peak, at = repeat(scores, 0), segment * _SEGMENT
         while at < (segment + 1) * _SEGMENT:

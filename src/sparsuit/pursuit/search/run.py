@@ -21,7 +21,6 @@ from sparsuit.pursuit.dictionary import (
     GRAM_BYTES,
     Dictionary,
     NotFiniteError,
-    make_dictionary,
     with_gram,
     with_rough,
     with_rounded,
@@ -31,10 +30,10 @@ from sparsuit.pursuit.problem import Problem
 from sparsuit.pursuit.request import LAST, Request
 from sparsuit.pursuit.result import Stop
 from sparsuit.pursuit.search.found import Found
-from sparsuit.pursuit.search.kernels import fit_prefixes, make_answers, search_signals
+from sparsuit.pursuit.search.kernels import Answers, fit_prefixes, make_answers, search_signals
 from sparsuit.pursuit.search.refits import OPERATOR_PRECISION, OperatorRefit, Refit
 from sparsuit.pursuit.search.sampling.sample import Sampler
-from sparsuit.pursuit.search.state import Search, Start, make_search, search_for
+from sparsuit.pursuit.search.state import Search, Start, make_search_in_python, search_for
 from sparsuit.structures.support import python_costs
 
 # A fit first gets room for this many columns, then four times more, and so on. Many signals get less, for speed.
@@ -201,17 +200,10 @@ def search_refit(
     objective: Refit, request: Request, start: Start, limit: Array, cancelled: Array, first_units: Array = _NO_UNITS
 ) -> Found:
     request = request._replace(precision=max(request.precision, OPERATOR_PRECISION))
-    search = make_search(_no_dictionary(), request, start, (0, 0), 1, cancelled)
-    state = search.state
-    state["n_channels"], state["n_measurements"] = objective.shape
-    state["scale"], state["signal_energy"] = objective.scale, objective.signal_energy
-    answers = make_answers(1, 0, (0, 0))._replace(features=search.features)
-    with (
-        _calling_back(search, start),
-        callback(lambda size: objective.refit(search.features["unit"][:size], search.worth), cancelled) as address,
-    ):
-        state["refit"] = address
-        search_signals(search, read_only(np.zeros((1, 0, 0))), np.array(limit, np.float64), first_units, answers)
+    search = make_search_in_python(request, start, objective.shape, objective.signal_energy, cancelled)
+    with callback(lambda size: objective.refit(search.features["unit"][:size], search.worth), cancelled) as address:
+        search.state["refit"], search.state["scale"] = address, objective.scale
+        answers = search_in_python(search, start, limit, first_units)
     features = answers.features["unit"][: answers.summaries["size"][0]]
     coef, answers.summaries["residual_norm"] = objective.solve(features)
 
@@ -221,9 +213,12 @@ def search_refit(
     return Found.of(answers._replace(coef=coef), 1, path if request.keep_path else None)
 
 
-@functools.cache
-def _no_dictionary() -> Dictionary:
-    return make_dictionary([np.ones((1, 1))])
+def search_in_python(search: Search, start: Start, limit: Array, first_units: Array = _NO_UNITS) -> Answers:
+    """Run a search whose objective has been given its address."""
+    answers = make_answers(1, 0, (0, 0))._replace(features=search.features)
+    with _calling_back(search, start):
+        search_signals(search, read_only(np.zeros((1, 0, 0))), np.array(limit, np.float64), first_units, answers)
+    return answers
 
 
 @contextlib.contextmanager

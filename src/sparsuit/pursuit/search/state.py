@@ -1,5 +1,6 @@
 """The memory of one greedy search, which serves signal after signal."""
 
+import functools
 import threading
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from sparsuit._runtime.compiler.lanes import padded_zeros
 from sparsuit._runtime.types import Array, Record
-from sparsuit.pursuit.dictionary import Dictionary
+from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
 from sparsuit.pursuit.least_squares import Fit, make_fit
 from sparsuit.pursuit.request import Request
 from sparsuit.pursuit.search.projection import Projections, make_projections
@@ -19,11 +20,16 @@ from sparsuit.structures.support import Support, make_support
 
 #: A unit of the support, the block that brought it, and the step at which it came.
 CHOICE = np.dtype([("unit", np.int32), ("block", np.int32), ("step", np.int32)])
+#: A block that a judge is asked about, and its price.
+_NOMINEE = np.dtype([("block", np.int64), ("bits", np.float64)])
+# Cheap scores nominate this many blocks, and the judge's exact ones decide.
+_NOMINEES = 12
 _STATE = np.dtype(
     [
         ("n_measurements", np.int64),
         ("n_channels", np.int64),
         ("refit", np.int64),  # the address of an objective that is fitted in Python; 0 for a dictionary's
+        ("judge", np.int64),  # that of one which is fitted after every move, and knows its own code length; or 0
         ("count_step", np.int64),  # the address of the progress counter, or 0
         ("dearest", np.float64),  # the most that a unit can cost
         ("scale", np.float64),  # what the signal was divided by
@@ -98,6 +104,7 @@ class Search(NamedTuple):
     chosen: Array
     best: Array  # `chosen`, as it was at the lowest cost
     features: Array  # what `list_features` wrote
+    nominees: Array
     is_marked: Array  # scratch: a set of units or of features
     state: Record
 
@@ -115,6 +122,22 @@ def search_for(
     if n_entries <= _KEPT_ENTRIES and not request.projected:
         _kept.start, _kept.key, _kept.memory = start, key, search[3:]
     return search
+
+
+def make_search_in_python(
+    request: Request, start: Start, shape: tuple[int, int], energy: float, cancelled: Array
+) -> Search:
+    """For an objective that holds its own signal, of this shape and energy."""
+    search = make_search(_no_dictionary(), request, start, (0, 0), 1, cancelled)
+    state = search.state
+    state["n_channels"], state["n_measurements"] = shape
+    state["signal_energy"], state["scale"] = energy, 1.0
+    return search
+
+
+@functools.cache
+def _no_dictionary() -> Dictionary:
+    return make_dictionary([np.ones((1, 1))])
 
 
 def make_search(
@@ -145,6 +168,7 @@ def make_search(
         np.empty(n_units, CHOICE),
         np.empty(n_units, CHOICE),
         np.empty(moves.n_features, CHOICE),
+        np.empty(_NOMINEES, _NOMINEE),
         np.zeros(max(n_units, moves.n_features), np.bool_),
         state,
     )
