@@ -13,6 +13,8 @@ import sparsuit as ss
 from sparsuit import datasets, imaging
 from sparsuit.metrics import relative_error
 from sparsuit.pursuit.code_length import prior_bits
+from sparsuit.pursuit.dictionary import make_dictionary, with_rounded
+from sparsuit.pursuit.search.on_demand import on_demand
 from sparsuit.structures.growth import Growth
 from tests.structures.examples import structures
 
@@ -163,3 +165,36 @@ def test_a_stored_fit_holds_only_its_own_blocks(rng):
     fit = ss.struct_omp(A, A[:, 7], ss.Line(20_000))
     assert len(stored := pickle.dumps(fit)) < 5000
     assert [block.tolist() for block in pickle.loads(stored).blocks] == [[7]]
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("n_rows", [255, 288])
+def test_columns_copied_on_demand_give_the_answer_of_a_whole_copy(rng, order, n_rows):
+    A = np.array(rng.standard_normal((n_rows, 1101)) * 10 ** rng.uniform(-3, 3, 1101), order=order)
+    x = np.zeros(1101)
+    x[[*range(5, 15), *range(1091, 1101)]] = rng.choice([-1, 1], 20)
+    y = A / np.linalg.norm(A, axis=0) @ x + 0.01 * rng.standard_normal(n_rows)
+    dictionary, _ = on_demand(A)
+    whole = with_rounded(make_dictionary([A]))
+    assert np.abs(dictionary.rounded - whole.rounded).max() <= 1
+    for rule in {}, {"budget": 45}:
+        alone = ss.struct_omp(A, y, ss.Line(1101), path=True, **rule)
+        together = ss.struct_omp(A, np.column_stack([y, y]), ss.Line(1101), **rule)
+        np.testing.assert_allclose(alone.coef, together.coef[:, 0], rtol=1e-9)
+        assert set(np.flatnonzero(x)) <= set(alone.support)
+
+
+def test_a_large_matrix_of_alike_columns_gets_a_steady_fit(rng):
+    A = np.exp(-((np.linspace(0, 1, 400)[:, None] - np.linspace(0, 1, 700)) ** 2) / 0.01)
+    y = A[:, [100, 300, 550]].sum(axis=1) + 0.01 * rng.standard_normal(400)
+    fit = ss.struct_omp(A, y, ss.Line(700))
+    assert np.abs(fit.coef).max() < 3
+    assert np.linalg.norm(y - A @ fit.coef) < 0.25
+
+
+@pytest.mark.parametrize("value", [0.0, 1e-200, 1e200])
+def test_a_large_matrix_may_have_a_column_of_any_size(rng, value):
+    A = rng.standard_normal((256, 1024))
+    y = A[:, 3] + A[:, 4] * (value > 0)
+    A[:, 4] *= value
+    assert ss.struct_omp(A, y, ss.Line(1024)).support.tolist() == ([3, 4] if value else [3])

@@ -41,8 +41,9 @@ class _SerialBlas:
 
     def _set(self, counts: list[int]) -> None:
         """threadpoolctl's own `limit` takes as long as a small pursuit."""
-        for library, count in zip(_libraries(), counts, strict=True):
-            library.set_num_threads(count)
+        for library, count, given in zip(_libraries(), counts, self.counts, strict=True):
+            if given > 1:
+                library.set_num_threads(count)
 
     def reset_in_child(self) -> None:
         """A fork copies the count and the lock, but not the threads that would release them."""

@@ -7,6 +7,8 @@ support in every Bayesian answer. By Kraft's inequality, noise is very unlikely 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from sparsuit._runtime.compiler.jit import inline, kernel
 from sparsuit.structures.support import Support
 
@@ -20,6 +22,8 @@ CHANCE_BITS = 0.5 / math.log(2)
 LUCK_BITS = 2.0
 # A model's path goes on for at least these steps past its best, and while it is within these bits.
 _SPARE_STEPS, _CLEARLY_BEHIND = 3, 12.0
+# `log2 n!`, since a small search would spend a tenth of its time on computing it.
+_FACTORIAL_BITS = np.array([math.lgamma(n + 1) / math.log(2) for n in range(1100)])
 
 
 class Stage(NamedTuple):
@@ -45,7 +49,13 @@ def support_bits(bits_in_order: float, n_pieces: int, n_places: int) -> float:
 @kernel
 def _choices(n: int, k: int) -> float:
     """`log2 C(n, k)`."""
-    return (math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)) / math.log(2)
+    return _factorial_bits(n) - _factorial_bits(k) - _factorial_bits(n - k)
+
+
+@kernel
+def _factorial_bits(n: int) -> float:
+    """`log2 n!`."""
+    return _FACTORIAL_BITS[n] if 0 <= n < len(_FACTORIAL_BITS) else math.lgamma(n + 1) / math.log(2)
 
 
 @kernel

@@ -64,27 +64,31 @@ def make_dictionary(planes: list[Matrix], *, name: str = "A") -> Dictionary:
     if n_atoms > MAX_ATOMS:
         raise ValueError(f"{name} has {n_atoms:,} atoms; the limit is {MAX_ATOMS:,}")
     stride = padded(n_atoms)
-    columns: Rows
-    rough: Rows
     if sparse.issparse(planes[0]):
         parts = [sparse.csr_array(plane.T) for plane in planes]
         for part in parts:
             part.resize((stride, n_rows))
         unit, norms = unit_rows(sparse.vstack(parts, "csr") if len(parts) > 1 else parts[0])
-        columns, rough = SparseRows.of(unit), SparseRows.of(unit.T, np.float32)
-        terms = int(np.diff(columns.starts).max())
+        dictionary = plain_dictionary(SparseRows.of(unit), norms, stride, int(np.diff(unit.indptr).max()))
+        rough = SparseRows.of(unit.T, np.float32)
+        dictionary = dictionary._replace(rough=rough, rough_squares=rough)
     else:
         columns = padded_zeros((len(planes) * stride, n_rows))
         for at, plane in zip(range(0, len(columns), stride), planes, strict=True):
             transpose(plane, columns[at : at + n_atoms, :n_rows])
         norms = np.empty(len(columns))
         normalise_rows(columns, norms)
-        rough, terms = _NO_ROUGH, n_rows
+        dictionary = plain_dictionary(columns, norms, stride, n_rows)
     if not np.isfinite(norms).all():
         check_finite(name, planes[0])
         raise ValueError(f"{name} has a column whose norm is too large for float64")
-    error = (terms + 4) * ROUNDING
-    return Dictionary(columns, norms, stride, _NO_GRAM, rough, rough, _NO_INTEGERS, _NO_INTEGERS, error, error)
+    return dictionary
+
+
+def plain_dictionary(columns: Rows, norms: Array, stride: int, n_terms: int) -> Dictionary:
+    """With no rough copies. No column has more than `n_terms` entries."""
+    error = (n_terms + 4) * ROUNDING
+    return Dictionary(columns, norms, stride, _NO_GRAM, _NO_ROUGH, _NO_ROUGH, _NO_INTEGERS, _NO_INTEGERS, error, error)
 
 
 def as_matrix(dictionary: Dictionary) -> Matrix:
@@ -119,9 +123,12 @@ def with_rough(dictionary: Dictionary, *, masked: bool) -> Dictionary:
     )
 
 
+def rounded_zeros(n_columns: int, length: int) -> Array:
+    return padded_zeros((-(-n_columns // GROUP) * GROUP, length), np.int16)
+
+
 def with_rounded(dictionary: Dictionary) -> Dictionary:
-    n_columns, length = dictionary.columns.shape
-    rounded = padded_zeros((-(-n_columns // GROUP) * GROUP, length), np.int16)
+    rounded = rounded_zeros(*dictionary.columns.shape)
     round_scaled(dictionary.columns.reshape(-1), 1.0, rounded.reshape(-1))
     return dictionary._replace(rounded=rounded, form=PEAKS)
 

@@ -1,5 +1,6 @@
 """The interface of a structure, and the helpers that the built-in ones share."""
 
+import itertools
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -151,8 +152,12 @@ def membership(name: str, sets: Any, n_features: int | None) -> Matrix:
         if n_features not in (None, sets.shape[1]):
             raise ValueError(f"{name} has {sets.shape[1]} columns, but there are {n_features} features")
         return sparse.csr_array(sets != 0, dtype=np.float64)
-    rows = [check_indices(name, members, n_features).ravel() for members in sets]
-    features = np.concatenate([np.zeros(0, np.intp), *rows])
+    rows = list(sets)
+    if all(type(row) is list and all(type(member) is int for member in row) for row in rows):  # checked at once
+        features = check_indices(name, list(itertools.chain(*rows)), n_features)
+    else:
+        rows = [check_indices(name, members, n_features).ravel() for members in rows]
+        features = np.concatenate([np.zeros(0, np.intp), *rows])
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     shape = len(rows), n_features or features.max(initial=0) + 1
     return membership(name, sparse.csr_array((np.ones(len(features)), (owners, features)), shape), n_features)

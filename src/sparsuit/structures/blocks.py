@@ -255,7 +255,7 @@ def _features_by_label(labels: list[Hashable]) -> dict[Hashable, list[int]]:
 
 
 def _is_collection(value: Any) -> bool:
-    return isinstance(value, Collection) and not isinstance(value, str | bytes)
+    return not isinstance(value, int | str | bytes) and isinstance(value, Collection)
 
 
 def _as_list(values: Any) -> list[Any]:

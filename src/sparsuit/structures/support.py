@@ -201,6 +201,16 @@ def can_drop(support: Support, unit: int) -> bool:
     return not support.moves.drops_features or support.n_children[unit] == 0
 
 
+@inline
+def bound_refund(support: Support, node: int) -> None:
+    """`refund` for a node of a graph, if it parts no component. That is the most it can be, and takes no search."""
+    costs, change, n_touching = support.costs, support.change, support.n_touching[node]
+    change.size, change.n_pieces = 1, n_touching == 0
+    change.n_cut = len(members_of(costs.neighbors, node)) - 2 * n_touching
+    change.complexity = costs.per_node[COMPLEXITY, node] + costs.per_piece[COMPLEXITY] * change.n_pieces
+    change.bits = costs.per_node[BITS, node] + costs.per_piece[BITS] * change.n_pieces
+
+
 @routine
 def refund(support: Support, unit: int) -> None:
     """Put in `change` what dropping the unit would save, and in `moved` the features that would leave."""

@@ -79,7 +79,7 @@ def convert(out: Array, vector: Array, scale: float) -> None:
         out[i] = scale * vector[i]
 
 
-def _dense_or(sparse: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def dense_or(sparse: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile calls to the decorated function as calls to `sparse` when the rows are sparse."""
 
     def register(dense: Callable[..., Any]) -> Callable[..., Any]:
@@ -99,7 +99,7 @@ def _sparse_row_dot(rows: SparseRows, row: int, vector: Array) -> float:
     return result
 
 
-@_dense_or(_sparse_row_dot)
+@dense_or(_sparse_row_dot)
 def row_dot(rows: Rows, row: int, vector: Array) -> float:
     return dot(rows[row], vector, len(vector))
 
@@ -109,7 +109,7 @@ def _sparse_add_row(rows: SparseRows, row: int, weight: float, out: Array) -> No
         out[rows.indices[at]] += weight * rows.values[at]
 
 
-@_dense_or(_sparse_add_row)
+@dense_or(_sparse_add_row)
 def add_row(rows: Rows, row: int, weight: float, out: Array) -> None:
     add_scaled(out, rows[row], weight, len(out))
 
@@ -120,7 +120,7 @@ def _sparse_combine(rows: SparseRows, chosen: Array, weights: Array, out: Array)
         add_row(rows, chosen[i], weights[i], out)
 
 
-@_dense_or(_sparse_combine)
+@dense_or(_sparse_combine)
 def combine(rows: Rows, chosen: Array, weights: Array, out: Array) -> None:
     """`out = weights @ rows[chosen]`."""
     step = width(out)
@@ -160,7 +160,7 @@ def _multiply_by_blas(rows: Array, vectors: Array, out: Array) -> None:
     np.dot(vectors, rows, out)
 
 
-@_dense_or(lambda rows, vectors, out: _multiply_by_rows(rows, vectors, out))
+@dense_or(lambda rows, vectors, out: _multiply_by_rows(rows, vectors, out))
 def multiply(rows: Rows, vectors: Array, out: Array) -> None:
     """`out = vectors @ rows`."""
     if len(vectors) < 4:  # BLAS would spend longer repacking the matrix than multiplying

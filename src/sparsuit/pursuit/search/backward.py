@@ -8,7 +8,7 @@ from sparsuit.pursuit.code_length import prior_bits
 from sparsuit.pursuit.search.moves import add_unit, cost, drop_unit, fit_bits
 from sparsuit.pursuit.search.objective import update_losses
 from sparsuit.pursuit.search.state import Search
-from sparsuit.structures.support import can_drop, refund
+from sparsuit.structures.support import bound_refund, can_drop, refund
 
 #: In place of a rate: drop whatever shortens the code.
 BY_CODE_LENGTH = -1.0
@@ -63,15 +63,16 @@ def _try_dropping(search: Search, unit: int, rate: float, limit: float) -> bool:
     loss = _loss(search, unit)
     if loss > limit or not can_drop(support, unit):
         return False
-    refund(support, unit)
-    n_columns = support.change.size * (len(search.dictionary.norms) // search.dictionary.stride)
-    energy, allowed = fit.energy, rate * support.change.complexity
-    if rate == BY_CODE_LENGTH:
-        allowed = cost(search)
-        if not _naming_after_refund(search) + fit_bits(search, energy + loss, max(fit.size - n_columns, 0)) < allowed:
+    energy, allowed = fit.energy, cost(search) if rate == BY_CODE_LENGTH else 0.0
+    if support.costs.counts_components and support.moves.drops_features:
+        bound_refund(support, unit)
+        if not _seems_to_pay(search, loss, rate, allowed):
             return False
-    elif not loss <= allowed:
+    refund(support, unit)
+    if not _seems_to_pay(search, loss, rate, allowed):
         return False
+    n_columns = support.change.size * (len(search.dictionary.norms) // search.dictionary.stride)
+    allowed = allowed if rate == BY_CODE_LENGTH else rate * support.change.complexity
 
     drop_unit(search, unit)
     is_estimate = n_columns > 1 or search.state.judge != 0
@@ -79,6 +80,16 @@ def _try_dropping(search: Search, unit: int, rate: float, limit: float) -> bool:
         add_unit(search, unit)  # correlated columns each seem cheap to lose, while the others stand in for it
         return False
     return True
+
+
+@routine
+def _seems_to_pay(search: Search, loss: float, rate: float, cost_now: float) -> bool:
+    """Whether the refund in the support's `change` makes up for this loss of energy."""
+    change, fit = search.support.change, search.fit.state
+    if rate != BY_CODE_LENGTH:
+        return loss <= rate * change.complexity
+    rank = max(fit.size - change.size * (len(search.dictionary.norms) // search.dictionary.stride), 0)
+    return _naming_after_refund(search) + fit_bits(search, fit.energy + loss, rank) < cost_now
 
 
 @inline

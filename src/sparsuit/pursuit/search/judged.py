@@ -84,7 +84,9 @@ class _Questions:
     def step(self) -> Step:
         search, totals, costs = self._search, self._search.support.totals, self._moves.costs
         saved = self._judge.saved_bits(np.flatnonzero(self.covered))
-        naming = prior_bits(*totals[["bits", "size", "n_pieces", "n_cut"]].item(), costs.n_places, costs.grows_freely)
+        naming = prior_bits(
+            totals["bits"], totals["size"], totals["n_pieces"], totals["n_cut"], costs.n_places, costs.grows_freely
+        )
         blocks = dict.fromkeys(search.chosen["block"][: search.state["n_chosen"]].tolist())
         return Step(self._judge.fit, tuple(blocks), naming - saved)
 

@@ -21,6 +21,7 @@ from sparsuit.pursuit.least_squares import (
     write_inverse_diagonal,
     write_residual,
 )
+from sparsuit.pursuit.search.on_demand import fetch
 from sparsuit.pursuit.search.state import Search
 
 #: What a judge can be asked. Any other number is a count of nominees, of which it is to name the best.
@@ -76,6 +77,7 @@ def join(search: Search, feature: int) -> None:
         return
     state.version += 1
     if not state.judge:
+        fetch(search.source, search.dictionary, feature)
         search.worth[feature] = 0  # as it stays, if its columns depend on the others
         state.is_full |= not add_feature(search.dictionary, fit, feature, state.n_measurements)
 
@@ -108,6 +110,7 @@ def exact_gain(search: Search, feature: int) -> float:
     dictionary, state = search.dictionary, search.state
     if not state.refit and search.worth_version[feature] != state.version:
         update_residual(search)
+        fetch(search.source, dictionary, feature)
         gain = 0.0
         for column in range(feature, len(dictionary.norms), dictionary.stride):
             for channel in range(len(search.residual)):

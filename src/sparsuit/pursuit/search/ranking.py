@@ -16,12 +16,14 @@ FREE = 1e-9
 _FREE_RANK, _LEAST_GAIN = 1e15, 1e-4
 # Only a score above zero can lead, so differences are raised by these bits.
 _MOST_SHORTFALL = 1e4
+# Fewer shifted blocks are summed faster one by one than in lanes.
+_LEAST_SHIFTED = 6
 # Blocks that share one entry of `peaks`.
 _SEGMENT = 8 * WIDTH
 
 
 class Ranking(NamedTuple):
-    runs: Array  # where each run starts: blocks that are each the one before, moved along by a feature
+    runs: Array  # see `find_runs`
     first_prices: Array  # for an empty support
     prices: Array  # infinite for a block that adds no feature
     gains: Array  # of each feature; 0 once it is in the support
@@ -30,20 +32,39 @@ class Ranking(NamedTuple):
 
 
 def find_runs(blocks: Sets) -> Array:
-    starts_run = np.ones(blocks.n_sets + 1, np.bool_)
-    _mark_runs(blocks, starts_run)
-    return np.flatnonzero(starts_run).astype(np.int32)
+    """Cut the blocks into runs of one size. A row has where one starts, and whether it is shifted; the last, their end.
+
+    In a shifted run, each block is the one before, moved along by a feature.
+    """
+    runs = np.empty((blocks.n_sets + 1, 2), np.int32)
+    return runs[: _write_runs(blocks, runs)].copy()
 
 
 @kernel
-def _mark_runs(blocks: Sets, starts_run: Array) -> None:
+def _write_runs(blocks: Sets, runs: Array) -> int:
+    starts, n_runs, first = blocks.starts, 0, 0
+    while first < len(starts) - 1:
+        end = first + 1
+        while end < len(starts) - 1 and _is_shifted(blocks, end):
+            end += 1
+        is_long = end - first >= _LEAST_SHIFTED
+        is_alike = first > 0 and starts[first + 1] - starts[first] == starts[first] - starts[first - 1]
+        if is_long or not is_alike or runs[n_runs - 1, 1]:
+            runs[n_runs, 0], runs[n_runs, 1] = first, is_long
+            n_runs += 1
+        first = end
+    runs[n_runs, 0] = runs[n_runs, 1] = first
+    return n_runs + 1
+
+
+@inline
+def _is_shifted(blocks: Sets, block: int) -> bool:
     starts, members = blocks
-    for block in range(1, len(starts) - 1):
-        size = starts[block + 1] - starts[block]
-        is_moved = size == starts[block] - starts[block - 1]
-        for at in range(starts[block], starts[block + 1] if is_moved else 0):
-            is_moved &= members[at] == members[at - size] + 1
-        starts_run[block] = not is_moved
+    size = starts[block + 1] - starts[block]
+    is_shifted = size == starts[block] - starts[block - 1]
+    for at in range(starts[block], starts[block + 1] if is_shifted else 0):
+        is_shifted &= members[at] == members[at - size] + 1
+    return is_shifted
 
 
 def make_ranking(runs: Array, first_prices: Array, n_features: int) -> Ranking:
@@ -71,13 +92,10 @@ def sum_gains(ranking: Ranking, blocks: Sets) -> None:
     """Write in `scores` the paper's (7): each block's summed gains. The blocks of a run are summed side by side."""
     gains, scores, runs = ranking.gains, ranking.scores, ranking.runs
     for run in range(len(runs) - 1):
-        first, count = runs[run], runs[run + 1] - runs[run]
+        first, count = runs[run, 0], runs[run + 1, 0] - runs[run, 0]
         members = members_of(blocks, first)
-        if count == 1:
-            gain = np.float32(0)
-            for feature in members:
-                gain += gains[np.uint32(feature)]
-            scores[np.uint32(first)] = gain
+        if not runs[run, 1]:
+            _sum_scattered(gains, blocks.members[blocks.starts[first] :], len(members), scores[first : first + count])
             continue
         shift = 0
         while shift < count:  # what spills past the run is overwritten by the next
@@ -86,6 +104,28 @@ def sum_gains(ranking: Ranking, blocks: Sets) -> None:
                 summed += load(gains, feature + shift)
             store(scores, first + shift, summed)
             shift += WIDTH
+
+
+@inline
+def _sum_scattered(gains: Array, members: Array, size: int, sums: Array) -> None:
+    """Of blocks of one size that lie end to end. Four at once share the loop, and hide the latency of each sum."""
+    block = 0
+    while block + 4 <= len(sums):
+        first = second = third = fourth = np.float32(0)
+        for at in range(block * size, (block + 1) * size):
+            first += gains[np.uint32(members[np.uint64(at)])]
+            second += gains[np.uint32(members[np.uint64(at + size)])]
+            third += gains[np.uint32(members[np.uint64(at + 2 * size)])]
+            fourth += gains[np.uint32(members[np.uint64(at + 3 * size)])]
+        sums[np.uint64(block)], sums[np.uint64(block + 1)] = first, second
+        sums[np.uint64(block + 2)], sums[np.uint64(block + 3)] = third, fourth
+        block += 4
+    while block < len(sums):
+        first = np.float32(0)
+        for at in range(block * size, (block + 1) * size):
+            first += gains[np.uint32(members[np.uint64(at)])]
+        sums[np.uint64(block)] = first
+        block += 1
 
 
 @inline

@@ -31,6 +31,7 @@ from sparsuit.pursuit.request import LAST, Request
 from sparsuit.pursuit.result import Stop
 from sparsuit.pursuit.search.found import Found
 from sparsuit.pursuit.search.kernels import Answers, fit_prefixes, make_answers, search_signals
+from sparsuit.pursuit.search.on_demand import NO_SOURCE, Source, completed, on_demand
 from sparsuit.pursuit.search.refits import OPERATOR_PRECISION, OperatorRefit, Refit
 from sparsuit.pursuit.search.sampling.sample import Sampler
 from sparsuit.pursuit.search.state import Search, Start, make_search_in_python, search_for
@@ -55,6 +56,7 @@ class DictionaryJob:
     request: Request
     start: Start
     encoding: Encoding
+    source: Source = NO_SOURCE
 
     def __call__(self, given: tuple[Any, ...], cancelled: Array) -> Found:
         columns, limits = given
@@ -69,6 +71,7 @@ class DictionaryJob:
         signals = read_only(signals)
         while len(signals) and not (parts and cancelled[0]):
             search = search_for(self.dictionary, self.request, self.start, shape, min(capacity, shape[1]), cancelled)
+            search = search._replace(source=self.source)
             answers = make_answers(len(signals), min(capacity, self.request.n_atoms), (n_planes, shape[0]))
             with _calling_back(search, self.start):
                 count = search_signals(search, signals, limits, first_units, answers)
@@ -87,7 +90,8 @@ class DictionaryJob:
         unsteady = np.flatnonzero(found.summaries["cancellation"] > _MOST_CANCELLATION).tolist()
         if not unsteady:
             return found
-        sampler, parts, order = Sampler(self.dictionary, self.start.pricing), [found], np.arange(len(found.summaries))
+        sampler = Sampler(completed(self.dictionary, self.source), self.start.pricing)
+        parts, order = [found], np.arange(len(found.summaries))
         for signal in unsteady if not cancelled[0] else ():
             own, values = found.take(np.array([signal])), signals[signal]
             units, peak = own.units(self.start.pricing.moves), np.abs(values).max()
@@ -114,7 +118,9 @@ class DictionaryJob:
         return found
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, dictionary=realigned(state["dictionary"]), start=realigned(state["start"]))
+        self.__dict__.update(
+            state, dictionary=realigned(state["dictionary"]), start=realigned(state["start"]), source=NO_SOURCE
+        )
 
 
 def prepare(dictionary: Dictionary, n_signals: int, n_jobs: int | None) -> Dictionary:
@@ -137,8 +143,10 @@ def search_all(problem: Problem, request: Request, start: Start, limits: Array, 
         return search_refits(
             lambda task: operator_refit(problem, problem.values(task), False), problem, request, start, limits, hardware
         )
-    dictionary = prepare(problem.dictionary(), problem.n_tasks, hardware.n_jobs)
-    job = DictionaryJob(dictionary, request, start, problem.encoding)
+    is_alone = problem.n_tasks == 1 and hardware.client is None and len(problem.matrices) == 1
+    lazy = on_demand(problem.matrices[0]) if is_alone and not request.projected else None
+    dictionary, source = lazy or (prepare(problem.dictionary(), problem.n_tasks, hardware.n_jobs), NO_SOURCE)
+    job = DictionaryJob(dictionary, request, start, problem.encoding, source)
     seconds = np.inf if start.pricing.complexity else search_seconds(dictionary, problem.signals_per_task)
     size = chunk_size(
         problem.n_tasks,

@@ -11,6 +11,7 @@ from sparsuit._runtime.types import Array, Record
 from sparsuit.pursuit.dictionary import Dictionary, make_dictionary
 from sparsuit.pursuit.least_squares import Fit, make_fit
 from sparsuit.pursuit.request import Request
+from sparsuit.pursuit.search.on_demand import NO_SOURCE, Source
 from sparsuit.pursuit.search.projection import Projections, make_projections
 from sparsuit.pursuit.search.ranking import Ranking, find_runs, make_ranking
 from sparsuit.structures.base import CompiledStructure, Structure
@@ -88,6 +89,7 @@ def _own_start(structure: Structure) -> Start:
 
 class Search(NamedTuple):
     dictionary: Dictionary
+    source: Source  # of the columns that the dictionary still lacks
     request: Request
     cancelled: Array
     support: Support
@@ -116,11 +118,11 @@ def search_for(
     key = shape, capacity, len(dictionary.norms), request.precision, request.ridge
     if getattr(_kept, "start", None) is start and _kept.key == key and not request.projected:
         _kept.memory[-1]["count_step"] = 0
-        return Search(dictionary, request, cancelled, *_kept.memory)
+        return Search(dictionary, NO_SOURCE, request, cancelled, *_kept.memory)
     search = make_search(dictionary, request, start, shape, capacity, cancelled)
     n_entries = len(start.pricing.moves.blocks.members) + shape[0] * (len(dictionary.norms) + shape[1]) + capacity**2
     if n_entries <= _KEPT_ENTRIES and not request.projected:
-        _kept.start, _kept.key, _kept.memory = start, key, search[3:]
+        _kept.start, _kept.key, _kept.memory = start, key, search[4:]
     return search
 
 
@@ -152,6 +154,7 @@ def make_search(
     state["n_channels"], state["n_measurements"], state["dearest"] = *shape, start.dearest
     return Search(
         dictionary,
+        NO_SOURCE,
         request,
         cancelled,
         make_support(moves),
