@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import sparsuit as ss
+from benchmarks.random_problems import random_problem
 from sparsuit import datasets, imaging
 from sparsuit.metrics import relative_error
 from sparsuit.pursuit.code_length import prior_bits
@@ -198,3 +199,11 @@ def test_a_large_matrix_may_have_a_column_of_any_size(rng, value):
     y = A[:, 3] + A[:, 4] * (value > 0)
     A[:, 4] *= value
     assert ss.struct_omp(A, y, ss.Line(1024)).support.tolist() == ([3, 4] if value else [3])
+
+
+def test_a_long_search_among_decays_stays_finite():
+    """Rounding can make columns look independent of a nearly singular support."""
+    problem = random_problem(672)
+    fit = ss.struct_omp(problem.A, problem.y, problem.structure)
+    assert problem.name.startswith("decay")
+    assert np.linalg.norm(problem.A @ fit.coef - problem.y) < 0.005 * np.linalg.norm(problem.y)

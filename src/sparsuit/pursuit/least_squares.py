@@ -25,7 +25,7 @@ _STATE = np.dtype(
         ("ridge", np.float64),
         ("dependence", np.float64),  # a squared sine below this counts as zero
         ("length", np.float64),  # the last probed column's squared norm
-        ("room", np.float64),  # and its squared distance from the support's span
+        ("distance", np.float64),  # and its squared distance from the support's span
         ("is_skewed", np.bool_),  # whether cancellation may have left the last basis vector not quite orthogonal
         ("spread", np.float64),  # the squared size of the terms that cancelled to give that distance
     ],
@@ -33,6 +33,8 @@ _STATE = np.dtype(
 )
 #: The fit is refined whenever it may have lost this factor of float64's precision.
 MAX_LOSS = 1e5
+# A basis vector's weights reach 1e7, so a squared sine found by subtraction can be 1e-9 when it should be 0.
+_DOUBTFUL = 1e-7
 _NO_MASK = np.zeros((1, 0))
 
 
@@ -128,8 +130,10 @@ def probe(dictionary: Dictionary, fit: Fit, column: int) -> float:
         length = _cross_products(dictionary, fit, column)
 
     state.length = length + state.ridge
-    state.room = state.length - _project(fit.basis, size, cross, direction)
+    state.distance = state.length - _project(fit.basis, size, cross, direction)
     state.spread = state.length + weighted_energy(direction, fit.lengths, size)
+    if state.distance < _DOUBTFUL * state.length and is_independent(fit):
+        state.distance = _measured_distance(dictionary, fit, column)
 
     energy = 0.0
     for channel in range(len(fit.signal)):
@@ -169,17 +173,27 @@ def _project(basis: Array, size: int, cross: Array, out: Array) -> float:
     return energy
 
 
+@routine
+def _measured_distance(dictionary: Dictionary, fit: Fit, column: int) -> float:
+    """The probed column's squared distance from the span, from the difference itself."""
+    size, weights, vector = fit.state.size, fit.direction, fit.vector
+    write_combination(dictionary, fit, weights, size)
+    add_row(dictionary.columns, column, 1.0, vector)
+    _hide_unobserved(fit)
+    return dot(vector, vector, len(vector)) + fit.state.ridge * (1 + dot(weights, weights, size))
+
+
 @inline
 def is_independent(fit: Fit) -> bool:
     """Whether the last probed column lies outside the support's span, beyond rounding."""
-    return fit.state.room > fit.state.dependence * fit.state.spread
+    return fit.state.distance > fit.state.dependence * fit.state.spread
 
 
 @inline
 def append(fit: Fit, column: int) -> None:
     """Add the column that was probed last."""
     state, size = fit.state, fit.state.size
-    scale = 1 / np.sqrt(state.room)
+    scale = 1 / np.sqrt(state.distance)
     set_scaled(fit.direction, fit.direction, scale, size)
     set_scaled(fit.basis[size], fit.direction, 1.0, size + 1)
     fit.direction[size] = fit.basis[size, size] = scale
@@ -189,7 +203,7 @@ def append(fit: Fit, column: int) -> None:
         fit.shift[channel] *= scale
         add_scaled(fit.coef[channel], fit.direction, fit.shift[channel], size + 1)
         state.energy -= fit.shift[channel] ** 2
-    if state.spread > MAX_LOSS * state.room:
+    if state.spread > MAX_LOSS * state.distance:
         state.trusted_down_to, state.is_skewed = np.inf, True
 
 

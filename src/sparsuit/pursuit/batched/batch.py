@@ -30,8 +30,8 @@ def pursue_chunk(
     dictionary, request, signals = by_reference(dictionary), by_reference(request), by_reference(signals)
     work, answers = by_reference(work), by_reference(answers)
     has_gram, has_peaks = dictionary.form == GRAM, dictionary.form == PEAKS
-    for column in range(len(work.full_room)):
-        work.full_room[column] = 1 + work.fits.state[0].ridge if dictionary.norms[column] > 0 else BARRED
+    for column in range(len(work.first_divisors)):
+        work.first_divisors[column] = 1 + work.fits.state[0].ridge if dictionary.norms[column] > 0 else BARRED
     for first in range(0, len(answers.stop), len(work.waiting)):
         n_waiting = min(len(work.waiting), len(answers.stop) - first)
         if cancelled[0] or not _load(dictionary, signals, work, first, n_waiting):
@@ -91,7 +91,7 @@ def _enqueue(dictionary: Dictionary, signals: Signals, work: Workspace, pursuit:
 @inline
 def _follow(pursuit: Pursuit, products: Array, error: float) -> None:
     if pursuit.progress.moved:
-        follow(pursuit.screen, pursuit.fit, products, error, pursuit.progress.room_change)
+        follow(pursuit.screen, pursuit.fit, products, error, pursuit.progress.divisor_change)
 
 
 @inline
@@ -147,7 +147,7 @@ def _load(dictionary: Dictionary, signals: Signals, work: Workspace, first: int,
 
 @inline
 def _start(dictionary: Dictionary, signals: Signals, work: Workspace, pursuit: Pursuit, first: int, row: int) -> None:
-    fit, room, progress = pursuit.fit, pursuit.screen.room, pursuit.progress
+    fit, divisors, progress = pursuit.fit, pursuit.screen.divisors, pursuit.progress
     progress.signal, progress.scale = first + row, work.scales[row]
     progress.target = (signals.max_residual[first + row] / progress.scale) ** 2
     progress.n_atoms, progress.pending, progress.fewest_bits, progress.energy = 0, -1, np.inf, 0.0
@@ -155,16 +155,16 @@ def _start(dictionary: Dictionary, signals: Signals, work: Workspace, pursuit: P
         progress.energy += dot(fit.signal[channel], fit.signal[channel], fit.signal.shape[1])
     reset(fit, progress.energy)
     slack = pursuit.screen.slack
-    slack.correlation, slack.room, slack.waste = fresh_slack(dictionary, fit), 0.0, 0
+    slack.correlation, slack.divisor, slack.waste = fresh_slack(dictionary, fit), 0.0, 0
 
     if len(fit.mask):
         progress.n_observed = int(dot(fit.mask, fit.mask, len(fit.mask)))
-        for column in range(len(room)):
-            least = room[column] * (1 - dictionary.product_error) + fit.state.ridge
-            room[column] = least if room[column] > 0 else BARRED
+        for column in range(len(divisors)):
+            least = divisors[column] * (1 - dictionary.product_error) + fit.state.ridge
+            divisors[column] = least if divisors[column] > 0 else BARRED
     else:
         progress.n_observed = signals.values.shape[2]
-        set_scaled(room, work.full_room, 1.0, 0 if dictionary.form == PEAKS else len(room))
+        set_scaled(divisors, work.first_divisors, 1.0, 0 if dictionary.form == PEAKS else len(divisors))
     if len(signals.atoms):
-        room[signals.atoms[first + row]] = BARRED
+        divisors[signals.atoms[first + row]] = BARRED
         slack.correlation = max(slack.correlation, dictionary.gram_error + ROUNDING)

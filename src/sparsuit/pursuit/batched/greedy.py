@@ -37,7 +37,7 @@ PROGRESS = np.dtype(
         ("pending", np.int64),  # the next column of an atom that is partly in, or -1
         ("nominee", np.int64),  # the best atom, where peaks have found it; else -1
         ("moved", np.int64),  # how many columns the last change involved
-        ("room_change", np.float64),  # the sign of that change's effect on the screen's room
+        ("divisor_change", np.float64),  # the sign of that change's effect on the screen's divisor
         ("fewest_bits", np.float64),
         ("best_share", np.float64),  # of the energy, left by the fit with the fewest bits
         ("best_size", np.int64),
@@ -132,7 +132,7 @@ def _choose(dictionary: Dictionary, request: Request, pursuit: Pursuit) -> int:
         atom = pursuit.progress.nominee
         if atom < 0:
             return -1
-        screen.room[atom] = 1.0
+        screen.divisors[atom] = 1.0
     while True:
         if atom < 0:
             atom, runner_up = nominate(screen, request.positive)
@@ -160,18 +160,18 @@ def _choose(dictionary: Dictionary, request: Request, pursuit: Pursuit) -> int:
 
 @inline
 def _score(dictionary: Dictionary, request: Request, pursuit: Pursuit, atom: int) -> float:
-    fit, room = pursuit.fit, pursuit.screen.room
+    fit, divisors = pursuit.fit, pursuit.screen.divisors
     size = pursuit.progress.energy
     for channel in range(len(fit.coef)):
         size += weighted_energy(fit.coef[channel], fit.lengths, fit.state.size)
     score, column = 0.0, atom
-    while column < len(room):
-        if room[column] != BARRED:
+    while column < len(divisors):
+        if divisors[column] != BARRED:
             energy = probe(dictionary, fit, column)
             if energy > _NOISE**2 * size * fit.state.length and not (request.positive and fit.shift[0] < 0):
-                score += energy / (fit.state.room if request.ols else fit.state.length)
+                score += energy / (fit.state.distance if request.ols else fit.state.length)
             elif not (request.positive or is_independent(fit)):  # a span that only grows keeps it inside
-                room[column] = BARRED
+                divisors[column] = BARRED
         column += dictionary.stride
     return score
 
@@ -179,9 +179,9 @@ def _score(dictionary: Dictionary, request: Request, pursuit: Pursuit, atom: int
 @inline
 def _add(request: Request, pursuit: Pursuit, column: int) -> None:
     append(pursuit.fit, column)
-    pursuit.screen.room[column] = BARRED
+    pursuit.screen.divisors[column] = BARRED
     pursuit.progress.moved = pursuit.fit.state.size
-    pursuit.progress.room_change = -1.0 if request.ols else 0.0
+    pursuit.progress.divisor_change = -1.0 if request.ols else 0.0
 
 
 @routine
@@ -194,7 +194,7 @@ def _add_pending(dictionary: Dictionary, request: Request, pursuit: Pursuit) -> 
     if is_independent(pursuit.fit):
         _add(request, pursuit, column)
     else:
-        pursuit.screen.room[column] = BARRED
+        pursuit.screen.divisors[column] = BARRED
         progress.moved = 0
 
 
@@ -218,14 +218,14 @@ def _drop_first_to_vanish(request: Request, pursuit: Pursuit) -> None:
                 position, reach = i, crossing
     # Only rounding can undo an atom at once. It stays barred, or it would be chosen for ever.
     if position < size - 1 or feasible[position] > 0:
-        pursuit.screen.room[fit.support[position]] = 0.0 if request.ols else fit.lengths[position]
+        pursuit.screen.divisors[fit.support[position]] = 0.0 if request.ols else fit.lengths[position]
     for i in range(size):
         feasible[i] += reach * (coef[i] - feasible[i])
     move_to_end(feasible, position, size - 1)
     drop(fit, position)
     pursuit.progress.n_atoms -= 1
     pursuit.progress.moved = size
-    pursuit.progress.room_change = 1.0 if request.ols else 0.0
+    pursuit.progress.divisor_change = 1.0 if request.ols else 0.0
 
 
 @routine

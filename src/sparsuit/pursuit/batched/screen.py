@@ -15,21 +15,21 @@ from sparsuit._runtime.types import Array, Record
 from sparsuit.pursuit.dictionary import ROUNDING, Dictionary
 from sparsuit.pursuit.least_squares import Fit, write_residual
 
-#: The room of a column that may not be chosen.
+#: The divisor of a column that may not be chosen.
 BARRED = np.inf
-SLACK = np.dtype([("correlation", np.float64), ("room", np.float64), ("waste", np.int64)])
-_LEAST_ROOM = 1e-30
+SLACK = np.dtype([("correlation", np.float64), ("divisor", np.float64), ("waste", np.int64)])
+_LEAST_DIVISOR = 1e-30
 _TIE = 1e-13
 
 
 class Screen(NamedTuple):
-    """A column's score is its squared correlation with the residual, over its room."""
+    """A column's score is its squared correlation with the residual, over its divisor."""
 
     correlation: Array  # (n_channels, n_columns)
-    room: Array  # squared norms; under the OLS rule, of the part outside the support's span
+    divisors: Array  # squared norms; under the OLS rule, of the part outside the support's span
     bounds: Array  # scratch: the most that each atom can score
     vectors: Array  # scratch: (n_channels, n_measurements)
-    slack: Record  # the most by which `correlation` and `room` are wrong, and the work lost to that
+    slack: Record  # the most by which `correlation` and `divisors` are wrong, and the work lost to that
 
 
 @inline
@@ -39,36 +39,36 @@ def beats(score: float, atom: int, best_score: float, best: int) -> bool:
 
 
 @inline
-def follow(screen: Screen, fit: Fit, products: Array, error: float, room_change: float) -> None:
+def follow(screen: Screen, fit: Fit, products: Array, error: float, divisor_change: float) -> None:
     """Follow the fit's last change, given each column's product with its direction."""
     farthest = 0.0
     for channel in range(len(fit.shift)):
         add_scaled(screen.correlation[channel], products, -fit.shift[channel], len(products))
         farthest = max(farthest, abs(fit.shift[channel]))
     screen.slack.correlation += farthest * (error + 4 * ROUNDING) + ROUNDING * np.sqrt(abs(fit.state.energy))
-    if room_change:
+    if divisor_change:
         at = 0
         while at < len(products):
             along = load(products, at)
-            store(screen.room, at, load(screen.room, at) + along * along * room_change)
+            store(screen.divisors, at, load(screen.divisors, at) + along * along * divisor_change)
             at += WIDTH
-        screen.slack.room += error * (2 + error) + 2 * ROUNDING * (1 + fit.state.ridge)
+        screen.slack.divisor += error * (2 + error) + 2 * ROUNDING * (1 + fit.state.ridge)
 
 
 @inline
 def nominate(screen: Screen, positive: bool) -> tuple[int, float]:
     """Fill `bounds`; return the atom with the highest, and the next highest bound."""
-    bounds, room, stride = screen.bounds, screen.room, len(screen.bounds)
+    bounds, divisors, stride = screen.bounds, screen.divisors, len(screen.bounds)
     sign = 1.0 if positive else -1.0
-    slack, room_slack = screen.slack.correlation, screen.slack.room
-    for plane in range(0, len(room), stride):
+    slack, divisor_slack = screen.slack.correlation, screen.slack.divisor
+    for plane in range(0, len(divisors), stride):
         for channel in range(len(screen.correlation)):
             correlation, is_first = screen.correlation[channel], plane == 0 and channel == 0
             at = 0
             while at < stride:
                 value = load(correlation, plane + at)
                 reach = maximum(maximum(value, value * sign) + slack, 0)
-                bound = reach * reach / maximum(load(room, plane + at) - room_slack, _LEAST_ROOM)
+                bound = reach * reach / maximum(load(divisors, plane + at) - divisor_slack, _LEAST_DIVISOR)
                 store(bounds, at, bound if is_first else bound + load(bounds, at))
                 at += WIDTH
 

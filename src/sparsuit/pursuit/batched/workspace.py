@@ -35,7 +35,7 @@ class Workspace(NamedTuple):
     correlations: Array
     products: Array
     rooms: Array
-    full_room: Array  # a column's room before any step
+    first_divisors: Array  # a column's divisor before any step
     bounds: Array
     weights: Array  # a direction's weights in float32
     scratch: Array

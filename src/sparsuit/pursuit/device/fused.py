@@ -10,12 +10,12 @@ import triton.language as tl
 
 from sparsuit._runtime.devices import Tensor
 from sparsuit.pursuit.device.batch import Atoms, Batch, Trace
-from sparsuit.pursuit.device.lockstep import LEAST_ROOM
+from sparsuit.pursuit.device.lockstep import LEAST_DIVISOR
 from sparsuit.pursuit.dictionary import GRAM_UNIT, ROUNDING
 from sparsuit.pursuit.least_squares import MAX_LOSS
 from sparsuit.pursuit.request import Request
 
-_UNIT, _ROUNDING, _MAX_LOSS, _LEAST_ROOM = map(tl.constexpr, (GRAM_UNIT, ROUNDING, MAX_LOSS, LEAST_ROOM))
+_UNIT, _ROUNDING, _MAX_LOSS, _LEAST_DIVISOR = map(tl.constexpr, (GRAM_UNIT, ROUNDING, MAX_LOSS, LEAST_DIVISOR))
 
 
 def as_torch(array: Tensor) -> Tensor:
@@ -114,7 +114,7 @@ def _pursue(
     correlation = tl.where(columns < n_atoms, correlation, float("nan"))
     if HAS_OWN:
         correlation = tl.where(columns == tl.load(own + signal), float("nan"), correlation)
-    room = tl.full([WIDTH], 1, tl.float64) + ridge
+    divisors = tl.full([WIDTH], 1, tl.float64) + ridge
     # Row i of `basis` combines the support's atoms into the i-th vector of an orthonormal basis.
     basis, coef = tl.zeros([SLOTS, SLOTS], tl.float64), tl.zeros([SLOTS], tl.float64)
     support = tl.zeros([SLOTS], tl.int32)
@@ -125,7 +125,7 @@ def _pursue(
     while (step < n_steps) & (energy > floor):
         scores = _scores(correlation, POSITIVE)
         if OLS:
-            atom = tl.argmax(scores * tl.abs(scores) / tl.maximum(room, _LEAST_ROOM), 0)
+            atom = tl.argmax(scores * tl.abs(scores) / tl.maximum(divisors, _LEAST_DIVISOR), 0)
         else:
             contends = scores >= tl.max(scores, 0) - (2 * slack).to(tl.float32)
             tally = tl.sum(tl.where(contends, WIDTH + columns, 0), 0)  # one pass counts them, and names a lone one
@@ -169,7 +169,7 @@ def _pursue(
             change = _combine(table, stride, columns, chosen, weights, step)
             if OLS:
                 correlation -= shift * change
-                room -= change * change
+                divisors -= change * change
             else:
                 correlation -= (shift * _UNIT).to(tl.float32) * change
                 error = tl.sqrt(step * spread) * ((step + 6) * _ROUNDING + _UNIT / 2)

@@ -7,7 +7,7 @@ from sparsuit.pursuit.device.batch import Atoms, Batch, Trace, squared
 from sparsuit.pursuit.request import Request
 
 #: Under the OLS rule, an atom with less of its squared norm outside the span scores as if it had this.
-LEAST_ROOM = 1e-13
+LEAST_DIVISOR = 1e-13
 # Asking whether all have finished makes the host wait for the device.
 _STEPS_BETWEEN_CHECKS = 8
 
@@ -62,26 +62,26 @@ def trace(
 
 
 class _Scorer:
-    """An atom's score is its correlation with the residual, over the root of its room."""
+    """An atom's score is its correlation with the residual, over the root of its divisor."""
 
     def __init__(self, atoms: Atoms, batch: Batch, request: Request) -> None:
         self.atoms, self.own, self.request, xp = atoms, batch.own, request, atoms.device.xp
         self.row_starts = atoms.device.arange(0, batch.values.shape[0])[:, None] * atoms.rows.shape[0]
-        self.room: Tensor = 1 + request.ridge
+        self.divisors: Tensor = 1 + request.ridge
         if batch.observed is not None:
-            self.room = batch.observed @ squared(xp, atoms.adjoint)
-        self.least_room = LEAST_ROOM * self.room + 1e-300
+            self.divisors = batch.observed @ squared(xp, atoms.adjoint)
+        self.least_divisor = LEAST_DIVISOR * self.divisors + 1e-300
 
     def best(self, residual: Tensor, taken: Tensor) -> Tensor:
         device, xp = self.atoms.device, self.atoms.device.xp
         scores = residual @ self.atoms.adjoint
         scores = scores if self.request.positive else xp.abs(scores)
-        if not isinstance(self.room, float):
-            scores /= xp.sqrt(xp.where(self.room > self.least_room, self.room, self.least_room))
+        if not isinstance(self.divisors, float):
+            scores /= xp.sqrt(xp.where(self.divisors > self.least_divisor, self.divisors, self.least_divisor))
         barred = taken if self.own is None else xp.concat([taken, self.own[:, None]], axis=1)
         device.assign(scores, self.row_starts + barred, -xp.inf)
         return xp.argmax(scores, axis=1)
 
     def follow(self, direction: Tensor) -> None:
         if self.request.ols:
-            self.room = self.room - squared(self.atoms.device.xp, direction @ self.atoms.adjoint)
+            self.divisors = self.divisors - squared(self.atoms.device.xp, direction @ self.atoms.adjoint)

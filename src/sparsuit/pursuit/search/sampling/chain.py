@@ -122,7 +122,7 @@ def add_unit(chain: Chain, unit: int, follows: bool) -> None:
 def _append(chain: Chain, column: int, follows: bool) -> None:
     fit = chain.fit
     probe(chain.dictionary, fit, column)
-    fit.state.room = max(fit.state.room, fit.state.ridge)
+    fit.state.distance = max(fit.state.distance, fit.state.ridge)
     append(fit, column)
     if follows:
         _follow(chain, fit.state.size, -1.0)
