@@ -230,3 +230,18 @@ def test_the_new_results_are_stored(rng):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         ss.recover(np.eye(2), [1j, 0], **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_level_under_columns_with_much_in_common(seed):
+    rng = np.random.default_rng(seed)
+    A, x = (rng.random((60, 200)) < 0.5) + 0.0, rng.uniform(0.5, 1.5, 200)
+    y = A @ x + 0.05 * rng.standard_normal(60)
+    assert relative_error(x, ss.recover(A, y).coef) < 1.1 * best_ridge_error(A, y, x)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_weak_columns_are_not_inflated_by_a_compressible_signal(seed):
+    rng = np.random.default_rng(seed)
+    A, x = rng.standard_normal((126, 252)) * 10 ** rng.uniform(-2, 2, 252), rng.permutation(1 / np.arange(1, 253))
+    assert relative_error(x, ss.recover(A, A @ x).coef) < 1.5 * best_ridge_error(A, A @ x, x)

@@ -34,6 +34,16 @@ def column_norms(matrix: Matrix) -> Array:
     return np.hypot.reduce([unit_rows(part.T)[1] for part in parts])
 
 
+def energy_of(values: Array) -> float:
+    """The sum of the squared magnitudes."""
+    return float(np.vdot(values, values).real)
+
+
+def binary_scale(values: Array) -> float:
+    """The power of two at or below the largest magnitude. Dividing by it is exact."""
+    return float(2.0 ** (np.frexp(float(np.abs(values).max()) or 1.0)[1] - 1))
+
+
 @inline
 def safe_norm(vector: Array) -> float:
     """The norm of a padded vector, even where its squares would overflow or underflow."""

@@ -44,7 +44,9 @@ def all_candidates(task: Task) -> Iterator[Estimate]:
         yield ridge
     if not (is_enough and (leader is walk or single.has_stand_ins)):
         to_beat = min(task.score(each).error for each in (leader, walk or single.estimate))
-        yield from Passing(task, pursuits, leader, to_beat, single.has_stand_ins).candidates()
+        passing = Passing(task, pursuits, leader, to_beat, single.has_stand_ins)
+        # A prior on unit columns inflates the weak ones, so both estimates must speak for it.
+        yield from passing.candidates(as_given=leader.as_given or ridge.as_given)
     if walk is None and not single.has_stand_ins:
         yield single.estimate
 

@@ -52,9 +52,9 @@ class Passing:
             if rival.structure is not shared.structure:
                 self._guesses.append((rival.structure, POSITIVE if shared.positive else MAGNITUDES))
 
-    def candidates(self) -> Iterator[Estimate]:
+    def candidates(self, as_given: bool) -> Iterator[Estimate]:
         task, to_beat = self._task, self._to_beat
-        for setting in settings(task, self._leader.as_given):
+        for setting in settings(task, as_given):
             runs = []
             for structure, levels in self._guesses:
                 runs.append(task.score(run_passing(task, setting, structure, levels)))

@@ -2,7 +2,8 @@
 
 In the eigenvectors of `A A'`, whose eigenvalues are e, a signal's coordinates are independent, with variances
 `noise * (1 + e ** power / ridge)`. A power of 1 is ridge regression. Higher ones say that the signal, like a smooth
-one under a blur, is weak where A is. The likeliest power is taken, with the median of the ridge's posterior.
+one under a blur, is weak where A is. The likeliest power is taken, with the median of the ridge's posterior. The
+entries scatter about zero, or about a common level if that pays for its bits.
 """
 
 from typing import NamedTuple
@@ -22,6 +23,8 @@ from sparsuit.recovery.task import Shared, Task
 _RIDGES = np.geomspace(1e-30, 1e3, 80)
 # Plain ridge regression has half of the prior's weight.
 _POWERS, _PRIOR = np.array([1, 1.5, 2, 3, 5]), np.array([4, 1, 1, 1, 1]) / 8
+# A common level is tried if it is this many squared deviations from zero.
+_LEVEL_SCORE = 9.0
 # A ridge this far above the eigenvalues that are not resolved makes them harmless.
 _CLEARANCE = 100.0
 # A dense code that is this many times as long as a sparse one, beyond the noise's bits, cannot catch up by a power.
@@ -61,6 +64,7 @@ def ridge_estimate(task: Task, signals: Array | None = None) -> Estimate:
     for rows in np.arange(len(signals)).reshape((-1, 1) if are_apart else (1, -1)):
         noise, index = None if task.noise is None else task.noise[rows], int(rows[0]) % n_matrices
         rivals = [_fit_all(shared, index, as_given, signals[rows], noise) for as_given in shared.scalings]
+        rivals += _fits_about_a_level(shared, index, signals[rows], noise)
         fits.append(min(rivals, key=lambda fit: fit.bits.sum() + shared.scaling_bits(fit.as_given[0])))
     fit = _joined(fits)
     # Beforehand, an entry is as likely as half the share of the features that the measurements determine.
@@ -85,6 +89,26 @@ def ridge_estimate(task: Task, signals: Array | None = None) -> Estimate:
 
 def _joined(fits: list[_Fit]) -> _Fit:
     return _Fit(*map(np.concatenate, zip(*fits, strict=True)))
+
+
+def _fits_about_a_level(shared: Shared, index: int, signals: Array, noise: Array | None) -> list[_Fit]:
+    """Of what is left by the best constant signal, if that explains more than noise would.
+
+    Where the columns have much in common, a level puts most of the energy in one coordinate, and so misleads the rest.
+    """
+    is_seen, m = shared.column_norms[index] > 0, signals.shape[1]
+    flat = shared.operator(index).forward(is_seen.astype(float))
+    levels = signals @ flat.conj() / (np.vdot(flat, flat).real or 1)
+    rest = signals - levels[:, None] * flat
+    if not np.sum(np.abs(rest) ** 2) < (1 - _LEVEL_SCORE / m) * np.sum(np.abs(signals) ** 2):
+        return []
+    fits = []
+    for as_given in shared.scalings:
+        fit = _fit_all(shared, index, as_given, rest, noise)
+        ratios = np.sum(np.abs(signals) ** 2, axis=1) / (np.mean(np.abs(rest) ** 2, axis=1) + 1e-300)
+        bits = fit.bits + (1 + np.iscomplexobj(signals)) / 2 * np.log2(ratios)
+        fits.append(fit._replace(coef=fit.coef + levels[:, None] * is_seen, bits=bits))
+    return fits
 
 
 def _fit_all(shared: Shared, index: int, as_given: bool, signals: Array, noise: Array | None) -> _Fit:

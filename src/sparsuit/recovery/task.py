@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparsuit._runtime.norms import column_norms
+from sparsuit._runtime.norms import binary_scale, column_norms
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.problem import Problem
@@ -78,7 +78,7 @@ class Task:
     def __init__(self, shared: Shared, values: Array, noise: Array | None, cancelled: Array) -> None:
         self.shared, self.cancelled, peaks = shared, cancelled, np.abs(values).max(axis=1)
         self.kept = np.flatnonzero(peaks) if len(shared.problem.matrices) == 1 else np.arange(len(values) * peaks.any())
-        self.scale = 2.0 ** (np.frexp(float(peaks.max()) or 1.0)[1] - 1)
+        self.scale = binary_scale(peaks)
         self.signals = values[self.kept] / self.scale
         self.noise = None if noise is None else np.minimum(noise[self.kept], _LOUDEST * self.scale) / self.scale
         self.power = np.mean(np.abs(self.signals) ** 2, axis=1)

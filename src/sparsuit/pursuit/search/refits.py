@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sparsuit._runtime.norms import binary_scale, energy_of
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.code_length import exact_share
@@ -21,9 +22,9 @@ class Refit(ABC):
     """The signals, one a row, are held divided by `scale`."""
 
     def __init__(self, signals: Array) -> None:
-        self.scale = 2.0 ** (np.frexp(float(np.abs(signals).max()) or 1.0)[1] - 1)
+        self.scale = binary_scale(signals)
         self._signals = signals / self.scale
-        self.signal_energy = _energy(self._signals)
+        self.signal_energy = energy_of(self._signals)
         self.shape = len(signals) * (1 + np.iscomplexobj(signals)), signals.shape[1]
 
     @abstractmethod
@@ -52,7 +53,7 @@ class OperatorRefit(Refit):
         self._gradient = np.array([self._correlate(channel, row) for channel, row in enumerate(self._residual)])
 
     def refit(self, features: Array, worth: Array) -> float:
-        before = _energy(self._residual)
+        before = energy_of(self._residual)
         self._move_to(features)
         one_bit = 1 / self._signals.size  # as a share of the residual's energy
         self._descend(lambda energy: max(_ROUGH * min(abs(before - energy), energy), one_bit * energy), _ROUGH_STEPS)
@@ -63,14 +64,14 @@ class OperatorRefit(Refit):
         remaining = self._gradient[:, features]
         coef = self._coef[:, features] + remaining
         worth[features] = _squares(np.maximum(coef, 0) if self._positive else coef) * outside
-        energy = _energy(self._residual)
-        return energy - min(_energy(remaining), _ROUGH * energy)
+        energy = energy_of(self._residual)
+        return energy - min(energy_of(remaining), _ROUGH * energy)
 
     def solve(self, features: Array) -> tuple[Array, float]:
         self._move_to(features)
         self._descend(lambda energy: _FINE * energy, _FINE_STEPS)
         coef = [row[features] * weights[features] for row, weights in zip(self._coef, self._weights, strict=True)]
-        return np.transpose(coef) * self.scale, np.sqrt(_energy(self._residual)) * self.scale
+        return np.transpose(coef) * self.scale, np.sqrt(energy_of(self._residual)) * self.scale
 
     def _move_to(self, features: Array) -> None:
         dropped, self._features = np.setdiff1d(self._features, features, assume_unique=True), features.copy()
@@ -87,18 +88,18 @@ class OperatorRefit(Refit):
         directions = self._gradient[:, features]
         steepness = _squares(directions.T)
         for _ in range(max_steps):
-            energy = _energy(self._residual)
+            energy = energy_of(self._residual)
             if steepness.sum() <= allowed(energy) or energy <= self._exact_energy / 4:
                 return
             for channel in np.flatnonzero(steepness).tolist():
                 image = self._synthesise(channel, directions[channel])
-                step = steepness[channel] / (_energy(image) or np.inf)
+                step = steepness[channel] / (energy_of(image) or np.inf)
                 self._coef[channel, features] += step * directions[channel]
                 self._residual[channel] -= step * image
                 self._gradient[channel] -= self._correlate(channel, step * image)
                 gradient = self._gradient[channel, features]
-                directions[channel] = gradient + _energy(gradient) / steepness[channel] * directions[channel]
-                steepness[channel] = _energy(gradient)
+                directions[channel] = gradient + energy_of(gradient) / steepness[channel] * directions[channel]
+                steepness[channel] = energy_of(gradient)
 
     def _synthesise(self, channel: int, coef: Array) -> Array:
         full = np.zeros(self._coef.shape[1], coef.dtype)
@@ -135,11 +136,11 @@ class NonNegativeRefit(Refit):
             sizes = coef[own] * np.abs(matrix[:, features]).max(axis=0)
             gains[features] = _squares(sizes) / (inverse_gram.diagonal() + 1e-300)
             worth += gains
-        return _energy(residual)
+        return energy_of(residual)
 
     def solve(self, features: Array) -> tuple[Array, float]:
         coef, residual = self._fit(features)
-        return coef.T * self.scale, np.sqrt(_energy(residual)) * self.scale
+        return coef.T * self.scale, np.sqrt(energy_of(residual)) * self.scale
 
     def _fit(self, features: Array) -> tuple[Array, Array]:
         coef, residual = np.zeros((len(self._signals), len(features))), self._signals.copy()
@@ -149,10 +150,6 @@ class NonNegativeRefit(Refit):
             coef[own] = self._code(matrix[:, features], self._signals[own].T, observed).T
             residual[own] -= coef[own] @ matrix[:, features].T
         return coef, residual if self._observed is None else residual * self._observed
-
-
-def _energy(values: Array) -> float:
-    return float(np.vdot(values, values).real)
 
 
 def _squares(rows: Array) -> Array:

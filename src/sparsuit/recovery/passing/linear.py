@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from sparsuit._runtime.norms import energy_of
 from sparsuit._runtime.operators import Operator, conjugate_gradients
 from sparsuit._runtime.types import Array
 
@@ -78,9 +79,9 @@ class ExactStep(LinearStep):
         whiten = linalg.get_lapack_funcs("trtri", [covariance])(np.linalg.cholesky(covariance), lower=True)[0]
         columns, whitened = whiten @ matrix, whiten @ inside
         precision = np.maximum(np.einsum("ij,ij->j", columns.conj(), columns).real, 1e-30)
-        outside = max(_energy(residual) - _energy(inside), 0) if self._rotation is not None else 0.0
+        outside = max(energy_of(residual) - energy_of(inside), 0) if self._rotation is not None else 0.0
         solved, weights = whiten.conj().T @ whitened, np.einsum("ij,ij->j", whiten.conj(), whiten).real
-        power = (noise**2 * _energy(solved) + outside) / len(y)
+        power = (noise**2 * energy_of(solved) + outside) / len(y)
         spare = (noise * weights.sum() + self._n_rows - len(matrix)) / len(y)  # the share of them that is not fitted
         reading = guess + (whitened.conj() @ columns).conj() / precision
         spread = np.maximum(1 / precision - variance, _ROUNDING * variance)
@@ -99,8 +100,8 @@ class SpectralStep(LinearStep):
         precision = np.mean(self._eigenvalues * inverse) * len(y) / len(guess)
         reading = guess + self.operator.adjoint(solved) / precision
         spread = np.maximum(1 / precision - variance, _ROUNDING * variance)
-        ratio = _energy(solved) / len(y) / inverse.mean()
-        return Evidence(reading, spread, noise * ratio, ratio / inverse.mean(), noise**2 * _energy(solved) / len(y))
+        ratio = energy_of(solved) / len(y) / inverse.mean()
+        return Evidence(reading, spread, noise * ratio, ratio / inverse.mean(), noise**2 * energy_of(solved) / len(y))
 
     def _solve(self, target: Array, variance: float, noise: float) -> Array:
         inverse, vectors = 1 / (variance * self._eigenvalues + noise), self._eigenvectors
@@ -140,15 +141,11 @@ class IterativeStep(LinearStep):
 
         residual = y - operator.forward(guess)
         solved = solve(residual)
-        better = noise * _energy(solved) / np.mean([_energy(each) for each in solved_probes])
+        better = noise * energy_of(solved) / np.mean([energy_of(each) for each in solved_probes])
         return Evidence(
             guess + operator.adjoint(solved) / gain,
             np.maximum(spread, _ROUNDING * variance),
             better,
-            _energy(residual) / len(y),
-            noise**2 * _energy(solved) / len(y),
+            energy_of(residual) / len(y),
+            noise**2 * energy_of(solved) / len(y),
         )
-
-
-def _energy(values: Array) -> float:
-    return float(np.vdot(values, values).real)
