@@ -4,8 +4,8 @@ import pywt.data
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsuit import WaveletTree, imaging
-from sparsuit.imaging.filters import join, split
-from sparsuit.imaging.wavelets import WaveletTransform
+from sparsuit.imaging.wavelets.filters import join, split
+from sparsuit.imaging.wavelets.transform import WaveletTransform
 from sparsuit.metrics import relative_error
 
 CAMERA = pywt.data.camera().reshape(128, 4, 128, 4).mean(axis=(1, 3))

@@ -84,7 +84,7 @@ def _recover() -> tuple[Any, list[Any], tuple[Any, ...]]:
     import pywt.data
 
     from sparsuit import imaging, omp
-    from sparsuit.imaging.wavelets import ImageBasis
+    from sparsuit.imaging.wavelets.transform import ImageBasis
 
     truth = pywt.data.camera().reshape(128, 4, 128, 4).mean(axis=(1, 3))
     A, basis = imaging.random_sampling(truth.shape, int(0.3 * truth.size)), ImageBasis(truth.shape, 1, "sym4")

@@ -1,15 +1,32 @@
 """Images and volumes: reconstruction from measurements, denoising and inpainting."""
 
-from sparsuit.imaging.patches import denoise, estimate_noise, inpaint
-from sparsuit.imaging.reconstruct import reconstruct
-from sparsuit.imaging.sampling import fourier_sampling, random_sampling, variable_density_mask
+from sparsuit.imaging.denoise import denoise, estimate_noise
+from sparsuit.imaging.inpaint import inpaint
+from sparsuit.imaging.operators.camera import blur, downsampling, mosaic
+from sparsuit.imaging.operators.fourier import (
+    coil_sampling,
+    fourier_sampling,
+    nonuniform_sampling,
+    random_sampling,
+    variable_density_mask,
+)
+from sparsuit.imaging.operators.tomography import tomography
+from sparsuit.imaging.reconstruct import Reconstruction, reconstruct, solve
 
 __all__ = [
+    "Reconstruction",
+    "blur",
+    "coil_sampling",
     "denoise",
+    "downsampling",
     "estimate_noise",
     "fourier_sampling",
     "inpaint",
+    "mosaic",
+    "nonuniform_sampling",
     "random_sampling",
     "reconstruct",
+    "solve",
+    "tomography",
     "variable_density_mask",
 ]

@@ -1,53 +1,53 @@
-"""Images from linear measurements, under a wavelet-tree prior."""
+"""Images from linear measurements."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator
 
-from sparsuit._runtime.checks import as_numbers, check_finite
-from sparsuit._runtime.chunks import run_chunks
-from sparsuit._runtime.operators import Operator, as_linear_operator, flat_measurements, is_operator
-from sparsuit._runtime.shapes import split_shape
+from sparsuit._runtime.blas import serial_blas
+from sparsuit._runtime.checks import as_numbers, check_amount, check_finite, dense
+from sparsuit._runtime.chunks import thread_count
+from sparsuit._runtime.operators import Operator
+from sparsuit._runtime.progress import counting_steps
 from sparsuit._runtime.types import Array
-from sparsuit.imaging.shifts import without_grid
-from sparsuit.imaging.wavelets import ImageBasis
-from sparsuit.pursuit.problem import Problem
-from sparsuit.recovery.choice import choose
-from sparsuit.recovery.estimate import Estimate
-from sparsuit.recovery.passing.prior import MAGNITUDES
-from sparsuit.recovery.passing.runs import run_passing
-from sparsuit.recovery.passing.setting import settings
-from sparsuit.recovery.pursued import pursue
-from sparsuit.recovery.single import best_support
-from sparsuit.recovery.task import Shared, Task
+from sparsuit.imaging.channels import Layout
+from sparsuit.imaging.solver.choice import Wishes, best_image
+from sparsuit.imaging.solver.priors import NonLocal, from_denoiser
+from sparsuit.imaging.solver.problem import ImageProblem, image_problem
 from sparsuit.structures.graphs import check_shape
 
-# An operator that passes less than this share of a flat image, beside a random one, cannot tell its level.
-_BLIND = 0.1
-# Relative squared errors in prediction: one that no photograph leaves, and one that only an exactly sparse image does.
-_FAILED, _EXACT = 0.3, 1e-7
+# At this relative error, the image explains no more than half the energy of new measurements.
+_FAILED = math.sqrt(0.5)
 
 
-def reconstruct(
-    operator: Any, y: Any, shape: Sequence[int], *, wavelet: str = "sym4", real: bool = True, progress: bool = True
-) -> Array:
-    """Recover an image, a volume or a one-dimensional signal from `y = operator @ image.ravel()`, plus noise.
+class Reconstruction(NamedTuple):
+    """What `solve` found.
 
-    Parameters
+    Attributes
     ----------
-    operator : operator, array or sparse array, (n_measurements, n_pixels)
-    y : array, (n_measurements,) or (n_measurements, n_colours)
-        With a column for each colour, each was measured by the same operator.
-    shape : tuple of ints
-        Of the image. After two or more sides, a last of up to 4 is its colours.
-    wavelet : str
-        An orthogonal wavelet of PyWavelets.
-    real : bool
-        False for a complex image, as in MRI.
-    progress : bool
-        Count the steps at a terminal, once the work has taken a second.
+    image : array
+    noise : float
+        The standard deviation of a measurement's noise. Where no measurement is redundant, as in random sampling,
+        noise cannot be told from fine detail, and this is only a rough guide.
+    held_out_error : float
+        The error in predicting measurements that were left out, over that of a flat image. Near 1, little was
+        recovered.
+    """
+
+    image: Array
+    noise: float
+    held_out_error: float
+
+
+def reconstruct(operator: Any, y: Any, shape: Sequence[int], **options: Any) -> Array:
+    """Recover an image, a volume or a signal from `y = operator @ image.ravel()`, plus noise.
+
+    This is `solve(operator, y, shape, **options).image`; see `solve` for the options.
 
     Examples
     --------
@@ -57,64 +57,128 @@ def reconstruct(
     >>> float(np.abs(reconstruct(operator, operator @ image.ravel(), image.shape) - image).mean()) < 0.3
     True
     """
-    shape, y = check_shape(shape), as_numbers("y", flat_measurements(operator, y), ndims=(1, 2))
-    if is_operator(operator):
-        operator = as_linear_operator(operator)
-    else:
-        check_finite("operator", operator := as_numbers("operator", operator))
-    sides, n_colours = split_shape(shape)
-    is_by_colour = y.ndim == 2 and y.shape[1] > 1
-    if operator.shape[1] != math.prod(sides if is_by_colour else shape) or (
-        is_by_colour and n_colours not in (1, y.shape[1])
-    ):
-        raise ValueError(
-            f"the operator has shape {operator.shape} and y has shape {y.shape}, which do not fit an image of "
-            f"shape {shape}"
-        )
-    check_finite("y", y)
-    y, means = _without_means(operator, y, real) if is_by_colour else (y, np.zeros(1))
-    basis = ImageBasis(sides, 1 if is_by_colour else n_colours, wavelet)
-    problem = Problem(basis.under(operator), y, shared_support=True, real=real, tabulate=False)
-    shared = Shared(problem, basis.structure)
-
-    def work(chunk: slice, cancelled: Array) -> Array:
-        task = Task(shared, problem.values(chunk), None, cancelled)
-        coef = np.zeros((problem.signals_per_task, basis.structure.n_features), task.signals.dtype)
-        if len(task.signals):
-            coef[task.kept] = _solve(task, basis) * task.scale
-        return coef
-
-    images = [basis.synthesise(row) for row in run_chunks(work, 1, 1, n_jobs=1, progress=progress)[0]]
-    return np.concatenate(images, axis=-1) + means if is_by_colour else images[0].reshape(shape)
+    return solve(operator, y, shape, **options).image
 
 
-def _solve(task: Task, basis: ImageBasis) -> Array:
-    best = choose(task, _candidates(task))
-    if best.estimate.details is None or best.error < _EXACT:
-        return best.estimate.coef
-    setting, prior, belief = best.estimate.details
-    return setting.to_task(without_grid(setting, belief, prior, basis, task.cancelled))
+def solve(
+    operator: Any,
+    y: Any,
+    shape: Sequence[int],
+    *,
+    noise: float | None = None,
+    real: bool | None = None,
+    positive: bool = False,
+    weights: Any = None,
+    start: Any = None,
+    denoiser: Callable[[Array, float], Any] | None = None,
+    wavelet: str | None = None,
+    channel_axis: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Reconstruction:
+    """Recover an image, with its measurements' noise and an error on some that were held out.
 
+    It warns if that error shows that little was recovered.
 
-def _candidates(task: Task) -> Iterator[Estimate]:
-    """An image is seldom exactly sparse, so the pursuit is tried only where message passing fails."""
-    structure = task.shared.structure
-    first = run_passing(task, next(settings(task, False)), structure, MAGNITUDES)
-    yield first
-    if first.details.belief.loo_error > _FAILED:
-        yield best_support(task, pursue(task, structure)).estimate
+    Parameters
+    ----------
+    operator : operator, array or sparse array, (n_measurements, n_pixels)
+    y : array
+        The measurements, in any shape. With a further last axis for colours, each was measured by the same operator.
+    shape : tuple of ints
+        Of the image.
+    noise : float, optional
+        The standard deviation of a measurement's noise. By default it is estimated.
+    real : bool, optional
+        Whether the image is real. By default, complex measurements decide, and the result may be complex.
+    positive : bool
+        No pixel is negative, as in tomography.
+    weights : array, optional
+        For each measurement, a number in proportion to 1 / its noise's variance. With 0 or False, it is ignored.
+    start : array, optional
+        A first guess. It matters only in what the measurements and the prior leave open.
+    denoiser : callable, optional
+        `denoiser(image, noise)` replaces the prior. It must remove white noise of that standard deviation.
+    wavelet : str, optional
+        An orthogonal wavelet of PyWavelets, in which the image is exactly sparse. A tree of its coefficients then
+        replaces the prior. That suits only random and Fourier sampling, and takes none of the options above but `real`.
+    channel_axis, n_jobs, progress
+        As for `denoise`.
 
+    Returns
+    -------
+    Reconstruction
 
-def _without_means(operator: Any, y: Array, real: bool) -> tuple[Array, Array]:
-    """The measurements less those of each colour's mean level, and those levels, by least squares.
-
-    The solver mixes the colours to be uncorrelated. The means would decide that mix, and leave one detail in several.
+    See Also
+    --------
+    reconstruct : The image alone.
+    deblur, enlarge, from_kspace, from_sinogram : These also make the operator.
     """
-    measure = Operator.of(operator)
-    flat = measure.forward(np.ones(measure.shape[1]))
-    typical = measure.forward(measure.probe(measure.shape[1], np.random.default_rng(0)))
-    if len(y) != len(flat) or np.linalg.norm(flat) < _BLIND * np.linalg.norm(typical):
-        return y, np.zeros(1)
-    means = flat.conj() @ y / np.vdot(flat, flat).real
-    means = means.real if real else means
-    return y - np.outer(flat, means), means
+    problem, n_jobs = image_problem(operator, y, check_shape(shape), weights), thread_count(n_jobs)
+    real = _is_real(problem, real, positive)
+    with serial_blas(), counting_steps(progress):
+        if wavelet is not None:
+            if positive or any(each is not None for each in (noise, weights, start, denoiser, channel_axis)):
+                raise ValueError("with a wavelet, the only other options are real, n_jobs and progress")
+            found = _in_wavelets(problem, wavelet, real is not False)
+        else:
+            layout = Layout.of(problem.shape, -1 if problem.by_colour else channel_axis)
+            make_prior = functools.partial(NonLocal, layout, n_jobs)
+            wishes = Wishes(
+                layout,
+                make_prior if denoiser is None else lambda: from_denoiser(denoiser, layout.shape, problem.scale),
+                real,
+                bool(positive),
+                None if noise is None else (check_amount("noise", noise) / problem.scale) ** 2,
+                None if start is None else _checked_start(start, layout.shape) / problem.scale,
+            )
+            found = _with_prior(problem, wishes)
+    if found.held_out_error > _FAILED:
+        warnings.warn(
+            f"little was recovered: the error on held-out measurements is {found.held_out_error:.0%} of a flat "
+            "image's. They may be too few or too noisy, or the operator may not be the one that made them",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return found
+
+
+def _with_prior(problem: ImageProblem, wishes: Wishes) -> Reconstruction:
+    solved, power = best_image(problem, wishes)
+    image = np.where(problem.outside(), 0, solved.image).reshape(problem.shape) * problem.scale
+    error = math.sqrt(solved.held_out_error / power) if power > 1e-18 else 0.0  # else a flat image is exact
+    return Reconstruction(image, math.sqrt(solved.noise) * problem.scale, error)
+
+
+def _in_wavelets(problem: ImageProblem, wavelet: str, real: bool) -> Reconstruction:
+    from sparsuit.imaging.wavelets.tree import by_wavelet_tree  # it imports all of `recover`
+
+    own, y = problem.by_colour or (problem.operator, problem.y * problem.scale)
+    operator = LinearOperator(own.shape, own.forward, own.adjoint, dtype=complex if own.is_complex else float)
+    return Reconstruction(*by_wavelet_tree(operator, y, problem.shape, wavelet, real))
+
+
+def _is_real(problem: ImageProblem, real: bool | None, positive: bool) -> bool | None:
+    """None if the measurements must decide. The operator's adjoint is checked too."""
+    operator: Operator = problem.operator
+    if positive and real is False:
+        raise ValueError("positive=True needs a real image")
+    if not operator.is_complex or real is False:
+        operator.check_adjoint("operator")
+        return True if real or positive or not np.iscomplexobj(problem.y) else real
+    operator.on_real_unknown().check_adjoint("operator")
+    if real or positive:
+        return True
+    try:
+        operator.check_adjoint("operator")
+    except ValueError:  # it takes only real images
+        return True
+    return None
+
+
+def _checked_start(start: Any, shape: tuple[int, ...]) -> Array:
+    array = dense(as_numbers("start", start, ndims=(1, 2, 3, 4)))
+    if array.shape not in (shape, (math.prod(shape),)):
+        raise ValueError(f"start must have the image's shape {shape}, not {array.shape}")
+    check_finite("start", array)
+    return array.ravel()

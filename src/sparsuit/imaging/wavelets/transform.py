@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import pywt
+from scipy import fft
 from scipy.sparse.linalg import LinearOperator
 
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array
-from sparsuit.imaging.colours import colour_axes
-from sparsuit.imaging.filters import join, split
+from sparsuit.imaging.wavelets.filters import join, split
 from sparsuit.structures.trees import Tree, WaveletTree
 
 # The coarsest scale has sides of about 2 to this power.
@@ -69,7 +69,7 @@ class ImageBasis:
     def __init__(self, sides: tuple[int, ...], n_colours: int, wavelet: str) -> None:
         tree = WaveletTree(sides, wavelet, level=max(int(math.log2(max(sides))) - _COARSEST, 0))
         self._transform, self.shape = WaveletTransform(tree), (*sides, n_colours)
-        self._colours = colour_axes(n_colours)
+        self._colours = fft.dct(np.eye(n_colours), norm="ortho")  # brightness, then the tints
         copies, bands = np.arange(n_colours)[:, None], tree.bands()
         parents = np.where(tree.parents < 0, -1, tree.parents + copies * tree.n_features)
         self.structure = (

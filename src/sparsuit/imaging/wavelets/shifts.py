@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsuit._runtime.types import Array
-from sparsuit.imaging.wavelets import ImageBasis
+from sparsuit.imaging.wavelets.transform import ImageBasis
 from sparsuit.recovery.passing.prior import Posterior, Prior
 from sparsuit.recovery.passing.rounds import Belief, pass_messages
 from sparsuit.recovery.passing.setting import Setting

@@ -1,0 +1,1 @@
+"""What an image's noise is like, judged from the image alone."""

@@ -1,0 +1,1 @@
+"""The wavelet-tree prior, for images that are exactly sparse."""
