@@ -1,6 +1,11 @@
-"""The plain methods for a real image, each with the penalty that is best for the truth."""
+"""Total variation, damped least squares, BART and BM3D, each with what is best for the truth."""
 
 import functools
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import sigpy
@@ -21,11 +26,10 @@ def total_variation(problem, penalty, gain, pace=1.0):
 
     The primal step moves a pixel by about `pace` grey levels. The two dual steps share what is left of the bound.
     """
-    A, shape, m = problem.A, problem.image.shape, len(problem.y)
+    A, shape = problem.A, problem.image.shape
     y = problem.y.view(float)
     split, step = len(y), pace / penalty
     dual_steps = np.repeat([0.5 / (step * gain), 0.5 / (step * 8)], [split, 2 * problem.image.size])
-    assert split in (m, 2 * m)
 
     def forward(x):
         slopes = np.zeros((2, *shape))
@@ -83,10 +87,25 @@ def climb(score, first, ratio=2.0):
 
 
 def tuned_total_variation(problem):
-    """The penalty and its PSNR."""
-    gain = largest_gain(problem.A)
-    first = problem.noise**2 / 8 if not problem.positive else problem.noise**2 / 16
-    return climb(lambda penalty: course(problem, penalty, gain)[-1], first)
+    """Its PSNR, and what `run_total_variation` needs to come within 0.1 dB of that soonest."""
+    gain, first = largest_gain(problem.A), problem.noise**2 / 32
+    courses = functools.cache(lambda penalty, pace: course(problem, penalty, gain, pace))
+    penalty = climb(lambda each: courses(each, 1.0)[-1], first)[0]
+    penalty = max(penalty / 2**0.5, penalty, penalty * 2**0.5, key=lambda each: courses(each, 1.0)[-1])
+    best = courses(penalty, 1.0)[-1]
+    runs = [
+        (iterations_needed(courses(penalty, pace)), pace)
+        for pace in (1.0, 3.0, 10.0)
+        if courses(penalty, pace)[-1] > best - 0.1
+    ]
+    return best, (penalty, gain, *min(runs))
+
+
+def run_total_variation(problem, penalty, gain, n_iterations, pace):
+    solver = total_variation(problem, penalty, gain, pace)
+    for _ in range(n_iterations):
+        solver.update()
+    return solver.x
 
 
 def tuned_least_squares(problem):
@@ -103,3 +122,32 @@ def tuned_least_squares(problem):
         return problem.psnr(lsqr(real, problem.y.view(float), damping, atol=1e-5, btol=1e-5, iter_lim=200)[0])
 
     return climb(score, problem.noise / 50)[1]
+
+
+def bart(kspace, maps, regulariser, n_iterations):
+    """The image from `bart pics`, and the seconds that BART itself reports."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, coils in ("kspace", kspace), ("maps", maps):
+            Path(folder, f"{name}.hdr").write_text("# Dimensions\n{1} {2} 1 {0}\n".format(*coils.shape))
+            coils.astype(np.complex64).transpose(0, 2, 1).tofile(Path(folder, f"{name}.cfl"))
+        command = ["bart", "pics", "-S", "-R", regulariser, "-i", str(n_iterations), "kspace", "maps", "image"]
+        log = subprocess.run(
+            command, cwd=folder, env=os.environ | {"OMP_NUM_THREADS": "1"}, capture_output=True, text=True, check=True
+        )
+        image = np.fromfile(Path(folder, "image.cfl"), np.complex64).reshape(kspace.shape[:0:-1]).T
+    return image, float(re.search(r"Total Time: ([\d.]+)", log.stdout + log.stderr)[1])
+
+
+def bm3d_denoised(noisy, noise):
+    """On one thread. `noise` is a deviation, or the noise itself, from which it gets the spectrum."""
+    import bm3d
+
+    vars(np)["trapz"] = np.trapezoid  # bm3d's spectra still call it by this name
+    profile, scale = bm3d.BM3DProfile(), np.abs(noisy).max()
+    profile.num_threads = 1
+    if np.ndim(noise):
+        lags = np.ix_(*(np.minimum(np.arange(side), side - np.arange(side)) for side in noise.shape))
+        taper = np.maximum(1 - lags[0] / 24, 0) * np.maximum(1 - lags[1] / 24, 0)
+        covariance = np.fft.ifft2(np.abs(np.fft.fft2((noise - noise.mean()) / scale)) ** 2).real
+        return scale * bm3d.bm3d(noisy / scale, np.maximum(np.fft.fft2(covariance * taper).real, 1e-6), profile)
+    return scale * (bm3d.bm3d if noisy.ndim == 2 else bm3d.bm3d_rgb)(noisy / scale, noise / scale, profile)

@@ -1,4 +1,4 @@
-"""`recover`, `struct_omp` and the imaging functions, told nothing, beside peers tuned on the truth."""
+"""`recover` and `struct_omp`, told nothing, beside peers tuned on the truth."""
 
 import bisect
 import subprocess
@@ -8,8 +8,7 @@ from pathlib import Path
 import abess
 import convex_peers as peers
 import numpy as np
-from common import foregrounds, header, photograph, row, run_sections, timed
-from jobs.imaging import patch_pipeline
+from common import foregrounds, header, row, run_sections, timed
 from PIL import Image, ImageDraw, ImageFont
 from scipy import sparse
 
@@ -18,10 +17,6 @@ from sparsuit import datasets, imaging
 from sparsuit.metrics import relative_error
 
 LINE = sparsuit.Line(512)
-
-
-def psnr(truth, estimate):
-    return float(20 * np.log10(255 / np.sqrt(np.mean((truth - estimate) ** 2))))
 
 
 def line_trials(m, noise, count, signal=None):
@@ -171,47 +166,6 @@ def thin(given):
         )
 
 
-def photographs(given):
-    header("Random sampling, sym4", "reconstruct, dB", "Basis pursuit, dB")
-    results = []
-    for name, side, share in [
-        ("camera", 128, 0.15),
-        ("ascent", 128, 0.5),
-        ("aero", 128, 0.3),
-        ("ascent", 256, 0.3),
-        ("camera", 256, 0.5),
-        ("aero", 256, 0.15),
-        ("camera", 512, 0.3),
-        ("ascent", 512, 0.15),
-    ]:
-        image = photograph(name, side)
-        A = imaging.random_sampling(image.shape, int(share * image.size), random_state=side)
-        composed, y, truth, _ = peers.in_wavelets(A, image, "sym4")
-        results.append(
-            (psnr(image, imaging.reconstruct(A, y, image.shape)), psnr(truth, peers.basis_pursuit(composed, y)))
-        )
-        row(f"{name}, {side} x {side}, {share:.0%}", *results[-1])
-    row("Mean", *np.mean(results, axis=0))
-
-
-def fourier(given):
-    header("256 x 256, 25% of Fourier, dB", "reconstruct", "SPGL1", "FISTA", "SPAMS' tree penalty")
-    for name in ("camera", "ascent", "aero"):
-        image = photograph(name, 256)
-        A = imaging.fourier_sampling(imaging.variable_density_mask(image.shape, 0.25))
-        composed, y, truth, tree = peers.in_wavelets(A, image, "sym4")
-        theirs = (
-            peers.basis_pursuit(composed, y),
-            peers.fista(composed, y, truth),
-            peers.tree_penalty(composed, y, truth, tree),
-        )
-        row(
-            name,
-            psnr(image, imaging.reconstruct(A, A @ image.ravel(), image.shape)),
-            *(psnr(truth, each) for each in theirs),
-        )
-
-
 def ecg(given):
     windows = (np.load(given.data / "ecg.npz")["signal"][: 512 * 30, 0].reshape(30, 512) - 1024) / 200
     header("ECG, mean error", "reconstruct", "recover", "Basis pursuit")
@@ -225,18 +179,6 @@ def ecg(given):
                 [relative_error(window, imaging.reconstruct(A, y, (512,))), *(relative_error(truth, x) for x in found)]
             )
         row(f"{share:.1%} sampling", *np.mean(errors, axis=0))
-
-
-def patches(given):
-    image, rng = photograph("camera", 512), np.random.default_rng(0)
-    header("512 x 512, dB", "sparsuit", "The same pipeline on SPAMS")
-    for noise in (10, 25):
-        noisy = image + noise * rng.standard_normal(image.shape)
-        theirs = patch_pipeline(noisy, np.ones(image.shape, bool), "omp", eps=64 * (1.15 * noise) ** 2)
-        row(f"`denoise`, noise {noise}", psnr(image, imaging.denoise(noisy)), psnr(image, theirs()[0]))
-    known = rng.random(image.shape) < 0.5
-    theirs = patch_pipeline(image, known, "ompMask", L=12, eps=64 * 5.1**2)
-    row("`inpaint`, half missing", psnr(image, imaging.inpaint(image, observed=known)), psnr(image, theirs()[0]))
 
 
 def safety(given):
@@ -266,5 +208,5 @@ def safety(given):
 if __name__ == "__main__":
     run_sections(
         __doc__,
-        {each.__name__: each for each in (line, budgeted, video, thin, photographs, fourier, ecg, patches, safety)},
+        {each.__name__: each for each in (line, budgeted, video, thin, ecg, safety)},
     )

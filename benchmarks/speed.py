@@ -10,7 +10,7 @@ from pathlib import Path
 from common import machine
 from jobs.race import HEADER, measure
 
-FAMILIES = ("coding", "expression", "structures", "imaging", "selection", "clustering", "commands", "scale", "gpu")
+FAMILIES = ("coding", "expression", "structures", "selection", "clustering", "commands", "scale", "gpu")
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 

@@ -2,6 +2,7 @@
 
 from sparsuit.imaging.denoise import denoise, estimate_noise
 from sparsuit.imaging.inpaint import inpaint
+from sparsuit.imaging.instruments import deblur, enlarge, from_kspace, from_sinogram
 from sparsuit.imaging.operators.camera import blur, downsampling, mosaic
 from sparsuit.imaging.operators.fourier import (
     coil_sampling,
@@ -17,10 +18,14 @@ __all__ = [
     "Reconstruction",
     "blur",
     "coil_sampling",
+    "deblur",
     "denoise",
     "downsampling",
+    "enlarge",
     "estimate_noise",
     "fourier_sampling",
+    "from_kspace",
+    "from_sinogram",
     "inpaint",
     "mosaic",
     "nonuniform_sampling",

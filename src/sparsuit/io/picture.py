@@ -72,23 +72,32 @@ class Picture:
         return replace(self, pixels=colours, has_opacity=False)
 
     def parts(self) -> list[tuple[Any, ...]]:
-        """An index into `colours` for each image or volume that stands alone, in a shape that `imaging` takes."""
-        *sides, n_colours = self.colours.shape
+        """An index into `colours` for each image or volume that stands alone. Each keeps the last axis."""
+        sides = self.colours.shape[:-1]
         is_joint = [
             axis in "YX" or (axis == "Z" and side >= _LEAST_DEPTH) for axis, side in zip(self.axes, sides, strict=False)
         ]
-        are_colours = sum(is_joint) > 1 and split_shape((1, 1, n_colours))[1] == n_colours
-        bands = (
-            [slice(None)]
-            if are_colours
-            else [slice(at, at + 1) if sum(is_joint) > 1 else at for at in range(n_colours)]
-        )
         counts = [1 if joint else side for joint, side in zip(is_joint, sides, strict=True)]
         return [
-            (*(slice(None) if joint else at for joint, at in zip(is_joint, place, strict=True)), band)
+            tuple(slice(None) if joint else at for joint, at in zip(is_joint, place, strict=True))
             for place in np.ndindex(*counts)
-            for band in bands
         ]
+
+    def enlarged(self, factor: int) -> "Picture":
+        """With each pixel of its `parts` repeated, and the resolution raised to match."""
+        tiff = self.details.get("tiff", {})
+        if "nifti" in self.details or tiff.get("extratags") or b"<OME" in tiff.get("description", b""):
+            raise ValueError("an enlarged NIfTI, GeoTIFF or OME image would lose its place in space; save it as .npy")
+        if "Z" in self.axes and b"ImageJ" in tiff.get("description", b""):
+            raise ValueError("an enlarged ImageJ volume would lose the spacing of its slices; save it as .npy")
+        pixels = self.pixels
+        for axis, index in enumerate(self.parts()[0]):
+            pixels = np.repeat(pixels, factor, axis) if isinstance(index, slice) else pixels
+        details = self.details | (
+            {"tiff": tiff | {"resolution": np.multiply(tiff["resolution"], factor)}} if tiff else {}
+        )
+        dpi = self.dpi and (self.dpi[0] * factor, self.dpi[1] * factor)
+        return replace(self, pixels=pixels, dpi=dpi, details=details)
 
 
 def rounded(pixels: Array, dtype: Any) -> Array:

@@ -67,10 +67,10 @@ def load_runs(_: Any, vector: Any, starts: Any, shift: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         runs = [builder.load(address, align=1) for address in _run_addresses(context, builder, signature, values)]
-        items = [_pick(builder, *runs[at : at + 2], range(WIDTH)) for at in range(0, WIDTH, 2)]
+        items = [_pick(builder, runs[at], runs[at + 1], range(WIDTH)) for at in range(0, WIDTH, 2)]
         for _ in range(RUN.bit_length() - 1):  # dealing out the evens and the odds, again and again, transposes
             items = [
-                _pick(builder, *items[at : at + 2], range(parity, 2 * WIDTH, 2))
+                _pick(builder, items[at], items[at + 1], range(parity, 2 * WIDTH, 2))
                 for parity in (0, 1)
                 for at in range(0, RUN, 2)
             ]

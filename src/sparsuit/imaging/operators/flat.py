@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
@@ -30,7 +31,7 @@ def on_vectors(
     return LinearOperator(sizes, flat(forward, shape), flat(adjoint, measured), dtype=dtype)
 
 
-def placed(values: Array, places: Array | tuple[slice, ...], shape: int | tuple[int, ...]) -> Array:
+def placed(values: Array, places: Any, shape: int | tuple[int, ...]) -> Array:
     """The adjoint of indexing: zeros, with the values at these places."""
     full = np.zeros(shape, values.dtype)
     full[places] = values

@@ -67,16 +67,24 @@ def coil_sampling(mask: Any, maps: Any = None) -> LinearOperator:
 
 
 def _cartesian(mask: Array, maps: Array, phases: Array | float) -> LinearOperator:
-    axes, size = tuple(range(1, mask.ndim + 1)), len(maps) * mask.size
-    rows = fft.fftshift(np.arange(size).reshape(-1, *mask.shape), axes)[:, mask]
+    """The axis with the fewest measured lines is transformed first, so that the others need only those lines."""
+    samples = [(at - side // 2) % side for at, side in zip(np.nonzero(mask), mask.shape, strict=True)]
+    first = int(np.argmin([len(np.unique(at)) / side for at, side in zip(samples, mask.shape, strict=True)]))
+    lines, samples[first] = np.unique(samples[first], return_inverse=True)
+    on_lines, others = (*(slice(None),) * (first + 1), lines), [1 + at for at in range(mask.ndim) if at != first]
+    whole = (len(maps), *mask.shape)
+    reduced = (*whole[: first + 1], len(lines), *whole[first + 2 :])
+    rows = np.ravel_multi_index((np.arange(len(maps))[:, None], *samples), reduced)
     conjugates, back_phases = maps.conj(), np.conj(phases)
 
     def forward(image: Array) -> Array:
-        return fft.fftn(maps * image, axes=axes, norm="ortho", overwrite_x=True).ravel()[rows] * phases
+        spectra = fft.fft(maps * image, axis=first + 1, norm="ortho", overwrite_x=True).take(lines, first + 1)
+        return fft.fftn(spectra, axes=others, norm="ortho", overwrite_x=True).ravel()[rows] * phases
 
     def adjoint(values: Array) -> Array:
-        spectra = placed(values * back_phases, rows, size).reshape(-1, *mask.shape)
-        images = fft.ifftn(spectra, axes=axes, norm="ortho", overwrite_x=True)
+        spectra = placed(values * back_phases, rows, math.prod(reduced)).reshape(reduced)
+        spectra = placed(fft.ifftn(spectra, axes=others, norm="ortho", overwrite_x=True), on_lines, whole)
+        images = fft.ifft(spectra, axis=first + 1, norm="ortho", overwrite_x=True)
         images *= conjugates
         return images.sum(axis=0)
 

@@ -54,9 +54,9 @@ def make_workspace(n_members: int, n_pixels: int, has_pilot: bool, covariance: A
     k, n = (-(-count // BLOCK) * BLOCK for count in (n_members, n_pixels))
     noisy, noise, pilot = _stack(k, n), _stack(k, n), _stack(k * has_pilot, n)
     pilot = pilot if has_pilot else noisy
-    vectors = [noisy, pilot.swapaxes(0, 1), noise]
+    vectors = noisy, pilot.swapaxes(0, 1), noise
     if k < n and not has_pilot and covariance is None:
-        vectors, n = [each.swapaxes(0, 1) for each in vectors], k
+        vectors, n = (noisy.swapaxes(0, 1), noisy, noise.swapaxes(0, 1)), k
     whiten, colour = (_stack(0 if covariance is None else n, n) for _ in range(2))
     if covariance is not None:
         variances, axes = np.linalg.eigh(covariance)

@@ -35,8 +35,8 @@ class Grouping(NamedTuple):
 
 
 class _Tile(NamedTuple):
-    box: tuple[slice, ...]  # of the image: all that its groups can touch
-    inside: tuple[slice, ...]  # where that lies in the tile's copy
+    box: tuple[Any, ...]  # of the image: all that its groups can touch
+    inside: tuple[Any, ...]  # where that lies in the tile's copy
     shape: tuple[int, ...]  # of the copy, which has a margin where the image ends
     references: Array
 
@@ -83,7 +83,7 @@ class Groups:
         for parts in itertools.product(*spans):
             corners, box, inside, shape = zip(*parts, strict=True)
             places = np.ix_(*(own - at.start + to.start for own, at, to in zip(corners, box, inside, strict=True)))
-            references = np.ravel_multi_index(places, shape)
+            references = np.array(np.ravel_multi_index(places, shape))
             yield _Tile(
                 box, inside, shape, references.ravel() if where is None else references[where[np.ix_(*corners)]]
             )
@@ -124,7 +124,7 @@ class Groups:
         for tile, part in zip(self._tiles, parts, strict=True):
             sums[:, *tile.box] += part
         sums[1] += 1e-20  # a pixel in no group keeps its value
-        return np.divide(*sums, out=sums[0])
+        return np.divide(sums[0], sums[1], out=sums[0])
 
 
 def patch_shape_for(side: int, sides: tuple[int, ...]) -> tuple[int, ...]:
@@ -150,7 +150,8 @@ def _copy(image: Array, tile: _Tile, fill: float) -> Array:
     """Flat, with spare numbers at the end for the last lanes to overhang."""
     shape = (*image.shape[: -len(tile.shape)], *tile.shape)
     flat = np.full(math.prod(shape) + 2 * WIDTH, fill, np.float32)
-    np.clip(image[..., *tile.box], -LARGEST, LARGEST, out=flat[: math.prod(shape)].reshape(shape)[..., *tile.inside])
+    copy: Array = flat[: math.prod(shape)].reshape(shape)
+    np.clip(image[..., *tile.box], -LARGEST, LARGEST, out=copy[..., *tile.inside])
     return flat
 
 

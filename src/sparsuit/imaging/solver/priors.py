@@ -11,7 +11,8 @@ from sparsuit.imaging.prior.tiles import Grouping, Groups
 
 Prior = Callable[[Array, float], Array]
 
-# For signals, images and volumes. Over many rounds small groups do as well as large ones. Patches shrink with the level.
+# For signals, images and volumes. Over many rounds small groups do as well as large ones. Patches shrink
+# as the level falls.
 _GROUPINGS = {
     1: (Grouping(16, 16, 512, 4, 0.4),),
     2: (
