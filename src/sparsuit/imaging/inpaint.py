@@ -11,20 +11,20 @@ from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import Layout, as_image
 from sparsuit.imaging.prior.tiles import Grouping
-from sparsuit.imaging.solver.priors import NonLocal
+from sparsuit.imaging.solver.priors import NonLocal, Stage
 from sparsuit.imaging.solver.rounds import Rounds
 
 # For signals, images and volumes: the side of a piece that is filled by itself, and its margin for similar patches.
 _PIECES = {1: (1 << 18, 1024), 2: (512, 32), 3: (64, 8)}
 # Large patches carry edges across a gap, and smaller ones then add the detail.
-_GROUPINGS = {
-    1: (Grouping(32, 16, 512, 8, 0.2), Grouping(16, 16, 512, 4, 0.4)),
-    2: (Grouping(12, 24, 24, 5, 0.2),) * 3 + (Grouping(7, 20, 16, 4, 0.4),),
-    3: (Grouping(4, 20, 3, 3, 0.4),),
+_STAGES = {
+    1: (Stage(Grouping(32, 16, 512, 8, 0.2)), Stage(Grouping(16, 16, 512, 4, 0.4))),
+    2: (Stage(Grouping(12, 24, 24, 5, 0.2)),) * 3 + (Stage(Grouping(7, 20, 16, 4, 0.4), refines=True),),
+    3: (Stage(Grouping(4, 20, 3, 3, 0.4)),),
 }
 _ROUNDS = 16
 # The first level, over the image's deviation. The known pixels are exact, so it starts lower than the solver's.
-_FIRST_LEVEL = 0.55
+_FIRST_LEVEL = 0.45
 # A hole that holds a square of this side is first filled at half the size.
 _DEEP = 7
 # At each size, the smooth fill is relaxed so many times.
@@ -154,9 +154,9 @@ def _from_patches(start: Array, known: Array, n_jobs: int | None) -> Array:
     values, is_known, contrast = start.ravel(), known.ravel(), layout.contrast(start)
     if contrast <= 1e-12 * np.abs(values).max():
         return start
-    groupings = _GROUPINGS[len(layout.sides)]
-    is_near = ndimage.maximum_filter(~layout.split(known).all(axis=0), 2 * groupings[0].side - 1)
-    rounds = Rounds(NonLocal(layout, n_jobs, groupings, is_near), values, _FIRST_LEVEL * contrast, positive=False)
+    stages = _STAGES[len(layout.sides)]
+    is_near = ndimage.maximum_filter(~layout.split(known).all(axis=0), 2 * stages[0].grouping.side - 1)
+    rounds = Rounds(NonLocal(layout, n_jobs, stages, is_near), values, _FIRST_LEVEL * contrast, positive=False)
     for _ in range(_ROUNDS):
         rounds.fitted = np.where(is_known, values, rounds.denoise())
         rounds.cool()

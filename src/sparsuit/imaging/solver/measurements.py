@@ -11,7 +11,7 @@ from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array
 
 # One measurement in so many is held out, within these counts. 1,000 give the noise to about 3%.
-_HELD_OUT_EVERY, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 16, 1000
+_HELD_OUT_EVERY, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 40, 16, 1000
 # The largest are never held out. In Fourier sampling they are the lowest frequencies, which nothing else can replace.
 _HELD_OUT_QUANTILE = 0.98
 # Conjugate gradients stop once the gradient's energy has fallen by this factor.

@@ -1,7 +1,7 @@
 """The image's side of a reconstruction: from a flat image and a noise level, a cleaner one."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,56 +11,68 @@ from sparsuit.imaging.prior.tiles import Grouping, Groups
 
 Prior = Callable[[Array, float], Array]
 
-# For signals, images and volumes. Over many rounds small groups do as well as large ones. Patches shrink
-# as the level falls.
-_GROUPINGS = {
-    1: (Grouping(16, 16, 512, 4, 0.4),),
+
+class Stage(NamedTuple):
+    """How a few rounds use the prior."""
+
+    grouping: Grouping
+    refines: bool = False  # whether a pass of Wiener's filter follows the cut of the singular values
+
+
+# For signals, images and volumes. Over many rounds small groups do as well as large ones. Patches shrink as the level
+# falls, and the last stage repeats.
+_STAGES = {
+    1: (Stage(Grouping(16, 16, 512, 4, 0.4)),),
     2: (
-        Grouping(10, 20, 16, 6, 0.4),
-        Grouping(8, 20, 16, 5, 0.6),
-        Grouping(6, 20, 16, 4, 0.8),
-        Grouping(5, 20, 16, 4, 0.8),
-        Grouping(5, 20, 16, 3, 0.8),
+        Stage(Grouping(10, 20, 16, 7, 0.4)),
+        Stage(Grouping(8, 20, 16, 5, 0.6)),
+        Stage(Grouping(6, 20, 16, 4, 0.8)),
+        Stage(Grouping(5, 20, 16, 4, 0.8), refines=True),
     ),
-    3: (Grouping(3, 20, 3, 3, 0.8),),
+    3: (Stage(Grouping(3, 20, 3, 3, 0.8)),),
 }
-# Groups are found afresh after so many rounds.
-_REGROUP = 3
+# Each stage finds the groups afresh, and has this many rounds.
+_STAGE_ROUNDS = 3
 # The ridge over the edge of the noise, and McWeeny's steps. A sharper cut would lock in early mistakes.
 _MARGIN, _STEPS = 1.5, 2
+# Wiener's ridge over the noise's own, as in `denoise`.
+_WIENER_MARGIN = 2.5
 
 
 class NonLocal:
-    """Shrinks groups of similar patches, found by each of the `groupings` in turn and then by the last again.
-
-    With `where`, only the groups whose reference starts at a true pixel.
-    """
+    """Shrinks groups of similar patches. With `where`, only those whose reference starts at a true pixel."""
 
     def __init__(
-        self, layout: Layout, n_jobs: int | None, groupings: tuple[Grouping, ...] = (), where: Array | None = None
+        self, layout: Layout, n_jobs: int | None, stages: tuple[Stage, ...] = (), where: Array | None = None
     ) -> None:
-        self._layout, self._n_jobs, self._where, self._calls = layout, n_jobs, where, 0
-        self._groupings = groupings or _GROUPINGS[len(layout.sides)]
+        self._layout, self._n_jobs, self._where, self._n_calls = layout, n_jobs, where, 0
+        self._stages = stages or _STAGES[len(layout.sides)]
         self._phase: Array | None = None
 
     def __call__(self, image: Array, level: float) -> Array:
-        regroups = self._calls % _REGROUP == 0
-        if regroups and np.iscomplexobj(image):
-            self._phase = self._layout.smooth_phase(image).ravel()
-        channels = self._layout.split(image if self._phase is None else image * self._phase.conj())
-        scaled = channels - channels.mean(axis=tuple(range(1, channels.ndim)), keepdims=True)
-        scaled = np.multiply(scaled, 1 / level, dtype=np.float32)
-        if regroups:
-            self._axes, self._variances = principal_axes(scaled)
-        planes = mixed(self._axes, scaled)
-        if regroups:
-            shift, guide = self._calls // _REGROUP, planes[: n_leading(self._variances)]
-            grouping = self._groupings[min(shift, len(self._groupings) - 1)]
-            self._groups = Groups(guide, grouping, shift=shift, where=self._where, n_jobs=self._n_jobs)
-        self._calls += 1
+        index, starts_stage = self._n_calls // _STAGE_ROUNDS, self._n_calls % _STAGE_ROUNDS == 0
+        stage = self._stages[min(index, len(self._stages) - 1)]
+        self._n_calls += 1
+        planes = self._planes(image, level, starts_stage)
+        if starts_stage:
+            guide = planes[: n_leading(self._variances)]
+            self._groups = Groups(guide, stage.grouping, shift=index, where=self._where, n_jobs=self._n_jobs)
         noise = self._groups.noise_in(planes, _MARGIN * self._groups.noise_edge, n_steps=_STEPS)
+        if stage.refines:
+            noise = self._groups.noise_in(planes, _WIENER_MARGIN * self._groups.size, pilot=planes - noise)
         removed = self._layout.join(mixed(self._axes.T, noise)).ravel().astype(image.dtype)
         return image - removed * (level if self._phase is None else level * self._phase)
+
+    def _planes(self, image: Array, level: float, adapts: bool) -> Array:
+        """Without its smooth phase, along its channels' principal axes, and in units of the level."""
+        if adapts and np.iscomplexobj(image):
+            self._phase = self._layout.smooth_phase(image).ravel()
+        channels = self._layout.split(image if self._phase is None else image * self._phase.conj())
+        centred = channels - channels.mean(axis=tuple(range(1, channels.ndim)), keepdims=True)
+        scaled = np.multiply(centred, 1 / level, dtype=np.float32)
+        if adapts:
+            self._axes, self._variances = principal_axes(scaled)
+        return mixed(self._axes, scaled)
 
 
 def from_denoiser(denoiser: Callable[[Array, float], Any], shape: tuple[int, ...], scale: float) -> Prior:

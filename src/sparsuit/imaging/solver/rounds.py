@@ -1,7 +1,7 @@
 """Plug-and-play ADMM: denoise, and return to the measurements, in turn, at a noise level that falls.
 
-The prior may move the image by no more than its level, and the levels are a geometric series. So the rounds cannot
-diverge, whatever the operator (Chan, Wang and Elgendy, 2017).
+The prior may move the image by only a multiple of its level, and the levels are a geometric series. So the rounds
+cannot diverge, whatever the operator (Chan, Wang and Elgendy, 2017).
 """
 
 import math
@@ -16,18 +16,21 @@ from sparsuit.imaging.solver.measurements import Fit, Measurements
 from sparsuit.imaging.solver.priors import Prior
 
 # The first level, over the starting image's deviation, and the ratio of each level to the last.
-_FIRST_LEVEL, _COOLING = 0.9, 0.84
+_FIRST_LEVEL, _COOLING = 0.7, 0.86
 # Rounds with measurements held out, at least and at most; and then with all.
-_FEWEST_ROUNDS, _MOST_ROUNDS, _LAST_ROUNDS = 13, 48, 3
+_FEWEST_ROUNDS, _MOST_ROUNDS, _LAST_ROUNDS = 10, 45, 6
 # They go on while three rounds take the held-out variance below this share of what it was.
 _PROGRESS = 0.75
+# What a denoiser removes is cut back to this many levels. A sound one stays under 1.
+_MOST_REMOVED = 2.0
 # Over-relaxation, within Eckstein and Bertsekas's range.
 _RELAXATION = 1.6
-# The prior's weight is this share of the noise's variance over the level's. A third more or less costs 0.1 dB.
-_WEIGHT = 0.48
+# The prior's weight is a share of the noise's variance over the level's: the first number, plus the second times what
+# the prior removed, in levels. Under a strong blur little noise reaches the prior, whose cut is then the more severe.
+_WEIGHT, _WEIGHT_BY_REMOVED = 0.2, 0.5
 # Without redundant measurements, noise cannot be told from fine detail. It is taken to be at least this share of what
 # cannot be predicted.
-_LEAST_NOISE = 0.15
+_LEAST_NOISE = 0.1
 # Each round moves the noise's logarithm this part of the way to its new estimate.
 _NOISE_STEP = 0.7
 # Conjugate gradients take this many steps for each unit of the condition number's root, within these counts.
@@ -51,8 +54,9 @@ class Rounds:
         """Returns the guess that the next fit should stay near."""
         noisy = _RELAXATION * self.fitted + (1 - _RELAXATION) * self.clean + self._removed
         removed = noisy - self._prior(noisy, self.level)
-        size = math.sqrt(energy_of(removed) / len(removed) / (1 + np.iscomplexobj(removed)))
-        self.clean = noisy - removed * min(2 * self.level / (size or 1), 1)
+        levels = math.sqrt(energy_of(removed) / len(removed) / (1 + np.iscomplexobj(removed))) / self.level
+        self._removed_levels = min(levels, _MOST_REMOVED)
+        self.clean = noisy - removed * (self._removed_levels / (levels or 1))
         if self._positive:
             np.maximum(self.clean, 0, out=self.clean)
         self._removed = noisy - self.clean
@@ -61,7 +65,8 @@ class Rounds:
 
     def advance(self, data: Measurements, noise: float) -> Fit:
         """One round. The fit starts from the last one's correction, which holds only what the operator can see."""
-        guess, ridge = self.denoise(), _WEIGHT * noise / data.n_parts / self.level**2
+        guess = self.denoise()
+        ridge = (_WEIGHT + _WEIGHT_BY_REMOVED * self._removed_levels) * noise / data.n_parts / self.level**2
         n_steps = int(np.clip(_STEPS_PER_ROOT * math.sqrt(data.condition(ridge)), _FEWEST_STEPS, _MOST_STEPS))
         fit = data.fit(guess, guess + self._correction, lambda change: ridge * change, n_steps)
         self.fitted, self._correction = fit.image, fit.image - guess

@@ -79,7 +79,7 @@ def _copy_column(columns: Array, source: Source, column: int, scale: float) -> N
 
 
 @inline
-def _nearest(value: float) -> int:
+def _nearest(value: float) -> np.int32:
     return np.int32(np.rint(value))
 
 
