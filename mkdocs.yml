@@ -5,6 +5,7 @@ nav:
   - Guides:
       - coding.md
       - recovery.md
+      - images.md
       - selection.md
       - clustering.md
       - structures.md

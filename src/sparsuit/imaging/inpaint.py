@@ -12,7 +12,7 @@ from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import Layout, as_image
 from sparsuit.imaging.prior.tiles import Grouping
 from sparsuit.imaging.solver.priors import NonLocal, Stage
-from sparsuit.imaging.solver.rounds import Rounds
+from sparsuit.imaging.solver.rounds import BRISK, Rounds
 
 # For signals, images and volumes: the side of a piece that is filled by itself, and its margin for similar patches.
 _PIECES = {1: (1 << 18, 1024), 2: (512, 32), 3: (64, 8)}
@@ -156,7 +156,9 @@ def _from_patches(start: Array, known: Array, n_jobs: int | None) -> Array:
         return start
     stages = _STAGES[len(layout.sides)]
     is_near = ndimage.maximum_filter(~layout.split(known).all(axis=0), 2 * stages[0].grouping.side - 1)
-    rounds = Rounds(NonLocal(layout, n_jobs, stages, is_near), values, _FIRST_LEVEL * contrast, positive=False)
+    rounds = Rounds(
+        NonLocal(layout, n_jobs, BRISK.stage_rounds, stages, is_near), values, _FIRST_LEVEL * contrast, BRISK
+    )
     for _ in range(_ROUNDS):
         rounds.fitted = np.where(is_known, values, rounds.denoise())
         rounds.cool()

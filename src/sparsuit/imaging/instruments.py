@@ -1,5 +1,6 @@
 """From an instrument's own data to an image: these make the operator, and call `solve`."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from sparsuit._runtime.checks import as_numbers, check_count, check_finite, dens
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import as_image
 from sparsuit.imaging.coil_maps import coil_maps
+from sparsuit.imaging.denoise import estimate_noise
+from sparsuit.imaging.noise.jpeg import looks_like_jpeg, rounding_error
 from sparsuit.imaging.operators.camera import as_kernel, downsampling
 from sparsuit.imaging.operators.fourier import coil_sampling
 from sparsuit.imaging.operators.tomography import tomography
@@ -15,6 +18,10 @@ from sparsuit.imaging.reconstruct import Reconstruction, solve
 
 # If the sums of the views differ by more than this share, the object is wider than the detector.
 _TRUNCATED = 0.05
+# Blurred texture can pass for correlated noise, so that is believed only up to this many times its white part.
+_MOST_CORRELATED = 2.5
+# Two estimates of the noise can differ by this factor by chance.
+_UNDERSTATED = 1.3
 
 
 def deblur(image: Any, kernel: Any, *, channel_axis: int | None = None, **options: Any) -> Reconstruction:
@@ -52,10 +59,24 @@ def enlarge(
     if np.isnan(y).any():
         options.setdefault("weights", ~np.isnan(y))
     operator = downsampling(scene, factor, kernel / kernel.sum())
-    found = solve(operator, y, (*scene, y.shape[-1]), channel_axis=-1, **options)
+    run = functools.partial(solve, operator, y, (*scene, y.shape[-1]), channel_axis=-1)
+    found = run(**options)
+    if options.get("noise") is None and options.get("weights") is None:
+        noise = _correlated_noise(y, found.noise)
+        if noise > _UNDERSTATED * found.noise:
+            options["noise"] = noise
+            found = run(**options)
     margins = (np.array(kernel.shape) - 1) // 2
     inner = found.image[*map(slice, margins, margins + sides)]
     return found._replace(image=inner[..., 0] if axis is None else np.moveaxis(inner, -1, axis))
+
+
+def _correlated_noise(image: Array, white: float) -> float:
+    """Neighbors predict each other's noise if it is correlated, so the solver finds only its `white` part."""
+    brightness = image.real.mean(axis=-1)
+    if looks_like_jpeg(brightness):
+        return rounding_error(brightness)
+    return min(estimate_noise(image, channel_axis=-1), _MOST_CORRELATED * white)
 
 
 def from_kspace(kspace: Any, maps: Any = None, **options: Any) -> Reconstruction:

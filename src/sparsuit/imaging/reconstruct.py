@@ -1,6 +1,5 @@
 """Images from linear measurements."""
 
-import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -17,7 +16,7 @@ from sparsuit._runtime.progress import counting_steps
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import Layout
 from sparsuit.imaging.solver.choice import Wishes, best_image
-from sparsuit.imaging.solver.priors import NonLocal, from_denoiser
+from sparsuit.imaging.solver.priors import from_denoiser
 from sparsuit.imaging.solver.problem import ImageProblem, image_problem
 from sparsuit.structures.graphs import check_shape
 
@@ -123,14 +122,14 @@ def solve(
             found = _in_wavelets(problem, wavelet, real is not False)
         else:
             layout = Layout.of(problem.shape, -1 if problem.by_colour else channel_axis)
-            make_prior = functools.partial(NonLocal, layout, n_jobs)
             wishes = Wishes(
                 layout,
-                make_prior if denoiser is None else lambda: from_denoiser(denoiser, layout.shape, problem.scale),
+                None if denoiser is None else from_denoiser(denoiser, layout.shape, problem.scale),
                 real,
                 bool(positive),
                 None if noise is None else (check_amount("noise", noise) / problem.scale) ** 2,
                 None if start is None else _checked_start(start, layout.shape) / problem.scale,
+                n_jobs,
             )
             found = _with_prior(problem, wishes)
     if found.held_out_error > _FAILED:
@@ -145,7 +144,7 @@ def solve(
 
 def _with_prior(problem: ImageProblem, wishes: Wishes) -> Reconstruction:
     solved, power = best_image(problem, wishes)
-    image = np.where(problem.outside(), 0, solved.image).reshape(problem.shape) * problem.scale
+    image = solved.image.reshape(problem.shape) * problem.scale
     error = math.sqrt(solved.held_out_error / power) if power > 1e-18 else 0.0  # else a flat image is exact
     return Reconstruction(image, math.sqrt(solved.noise) * problem.scale, error)
 
@@ -181,4 +180,4 @@ def _checked_start(start: Any, shape: tuple[int, ...]) -> Array:
     if array.shape not in (shape, (math.prod(shape),)):
         raise ValueError(f"start must have the image's shape {shape}, not {array.shape}")
     check_finite("start", array)
-    return array.ravel()
+    return array.ravel() + np.float64(0)

@@ -24,6 +24,11 @@ class Blocks(NamedTuple):
     means: Array
     cosines: Array  # (n_blocks, n_pixels - 1), from the lowest frequency to the highest
 
+    @property
+    def variance(self) -> float:
+        """Of their pixels."""
+        return float(np.var(self.means) + np.mean(self.cosines**2))
+
     def between(self, low: float, high: float) -> Array:
         """The cosines of those between two quantiles of that order, without outliers."""
         cosines = self.cosines[int(low * len(self.means)) : math.ceil(high * len(self.means))]

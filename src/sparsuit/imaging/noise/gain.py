@@ -24,21 +24,17 @@ class Gain(NamedTuple):
     gain: float
     floor: float
     mean: float  # of the channel
+    are_counts: bool = False  # whether the noise is known to be that of photons alone
 
     @property
     def variance(self) -> float:
         """On average."""
         return self.gain * self.mean + self.floor
 
-    @property
-    def are_counts(self) -> bool:
-        return (self.gain, self.floor) == (1, 0)
-
     def stabilised(self, channel: Array) -> Array:
-        """With noise of variance 1, and a mean near 0."""
-        if not self.gain:
-            return (channel - self.mean) / np.sqrt(self.floor)
-        return self._anscombe(channel) - self._anscombe(self.mean)
+        """With noise of variance 1, and about 0, so that float32 can hold it."""
+        even = self._anscombe(channel) if self.gain else channel / np.sqrt(self.floor)
+        return np.subtract(even, typical_value(even), out=even)
 
     def less(self, channel: Array, noise: Array) -> Array:
         """The channel, without the noise that was found once it was `stabilised`.
@@ -50,16 +46,21 @@ class Gain(NamedTuple):
         least = np.sqrt(3 / 2)  # the transform of no photons
         root = np.maximum(np.sign(self.gain) * (self._anscombe(channel) - noise), least)
         photons = root**2 / 4 - 1 / 8 + (least / 4 + (5 / 8 * least / root - 11 / 8) / root) / root
-        return self.gain * photons - self.floor / self.gain
+        return self.gain * (photons - photons.mean()) + channel.mean()
 
     def _anscombe(self, values: Array | float) -> Array:
         return 2 / self.gain * np.sqrt(np.maximum(self.gain * values + self.floor + 3 / 8 * self.gain**2, 0))
 
 
+def typical_value(channel: Array) -> float:
+    """The median of a few thousand pixels."""
+    return float(np.median(channel.ravel()[:: channel.size // 4000 | 1]))
+
+
 def estimate_gain(channel: Array, block_shape: tuple[int, ...]) -> Gain:
     mean = float(channel.mean())
-    if _are_counts(channel, block_shape):
-        return Gain(1.0, 0.0, mean)
+    if step := _photon_size(channel, block_shape):
+        return Gain(step, -step * float(channel.min()), mean, are_counts=True)
     blocks = blocks_of(channel, block_shape, ground_of(channel))
     if not blocks.cosines.size:
         return Gain(0.0, 0.0, mean)
@@ -85,18 +86,23 @@ def _fine_variance(blocks: Blocks) -> float:
     return float(np.mean(finest(blocks.between(0, 0.5)) ** 2))
 
 
-def _are_counts(channel: Array, block_shape: tuple[int, ...]) -> bool:
-    """Whole numbers from 0 up, whose variance is their mean in the darker half of the image and in the brighter.
+def _photon_size(channel: Array, block_shape: tuple[int, ...]) -> float:
+    """The step between levels, if they count photons from the lowest up; or else 0.
 
-    These get a test of their own, since few photons leave most pixels at 0, which would pass for a ground.
+    Few photons leave many pixels at the lowest level, which would pass for a ground, so this is a test of its own.
+    Counts have a variance that is their mean, in the darker half of the image and in the brighter.
     """
-    if channel.min() != 0 or np.mean(channel == 0) < _ZEROS or not np.array_equal(channel, np.round(channel)):
-        return False
-    blocks = blocks_of(channel, block_shape, np.zeros(0, bool))
+    counts = channel - channel.min()
+    if not _ZEROS < np.mean(counts == 0) < 1:
+        return 0.0
+    counts /= (step := float(counts[counts > 0].min()))
+    if not np.allclose(counts, np.round(counts), rtol=0, atol=1e-3):
+        return 0.0
+    blocks = blocks_of(counts, block_shape, np.zeros(0, bool))
     lit = np.flatnonzero(blocks.means > 0)
     if len(lit) < _FEWEST_BLOCKS or not blocks.cosines.size:
-        return False
+        return 0.0
     dispersions = np.mean(finest(blocks.cosines[lit]) ** 2, axis=1) / blocks.means[lit]
     halves = np.array_split(dispersions[np.argsort(blocks.means[lit])], 2)
     # The median of such a mean square is about 0.9 of its mean.
-    return all(abs(np.median(half) / 0.9 - 1) < _SCATTER for half in halves)
+    return step * all(abs(np.median(half) / 0.9 - 1) < _SCATTER for half in halves)

@@ -7,8 +7,9 @@ import numpy as np
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import mixed, n_leading, principal_axes
 from sparsuit.imaging.noise.blocks import blocks_of, ground_of
-from sparsuit.imaging.noise.gain import Gain, estimate_gain
-from sparsuit.imaging.noise.spectrum import Spectrum, estimate_spectrum, looks_like_jpeg, white
+from sparsuit.imaging.noise.gain import Gain, estimate_gain, typical_value
+from sparsuit.imaging.noise.jpeg import looks_like_jpeg
+from sparsuit.imaging.noise.spectrum import Spectrum, estimate_spectrum, white
 
 # Noise below this share of the values' size is rounding.
 _ROUNDING = 1e-12
@@ -43,7 +44,7 @@ def whiten(channels: Array, block_shape: tuple[int, ...], deviation: float | Non
     for index, channel in enumerate(channels):
         known = Gain(0.0, (deviation or 0) ** 2, float(channel.mean()))
         gain = estimate_gain(channel, block_shape) if deviation is None else known
-        if np.ptp(channel) > 0 and gain.variance > (_ROUNDING * np.abs(channel).max()) ** 2:
+        if np.ptp(channel) > 0 and gain.variance > (_ROUNDING * typical_value(channel)) ** 2:
             gains[index] = gain
     planes = np.empty((len(gains), *channels.shape[1:]), np.float32)
     if not gains:

@@ -1,6 +1,7 @@
 """Noise that is correlated between neighbors, as after demosaicking, resampling or JPEG.
 
-Texture has a falling spectrum too. But noise is Gaussian, and as strong in one place as in another.
+Texture has a falling spectrum too. But noise is Gaussian, and as strong in one place as in another. A filter
+that correlates it also leaves no white noise, so blotches that stand on a level floor belong to the image.
 """
 
 import math
@@ -18,14 +19,20 @@ _PLAINEST, _PLAINEST_IN_JPEG = 0.12, 0.15
 _NEXT, _TEXTURE_SHARE = 0.23, 0.2
 # Excess kurtosis, less its standard error, grows as the square of texture's share. Texture alone has at least this.
 _TEXTURE_KURTOSIS = 0.8
+# At the finest frequencies it has this much. Noise whose level varies a little has up to the second.
+_FINE_KURTOSIS, _SLIGHT_KURTOSIS = 2.5, 0.25
+# The most `_edginess` that noise has, and the least that texture alone has. JPEG's rounding adds to both.
+_EDGINESS, _JPEG_EDGINESS = (1.02, 1.09), (1.1, 1.2)
 # Kurtosis is averaged over so many frequencies.
 _SMOOTHING = 5
-# Without JPEG's grid, the two densities of `looks_like_jpeg` are within 2% of each other.
-_JPEG_DENSITY = 0.94
 # The margin for JPEG's rounding, for each unit of excess kurtosis up to 1. Twice as much does as well.
 _SPIKES = 1.5
 # A spectrum within this ratio is taken as flat. It needs so many blocks to be known that well.
 _FLAT, _FEWEST_BLOCKS = 1.35, 400
+# A photograph's own grain has up to this share of its variance. The logarithms of a level spectrum vary by this much.
+_GRAIN, _LEVEL = 0.0025, 0.1
+# Blotches that hold over this share of all the variance are what the image shows.
+_MOST = 0.35
 # No frequency is taken to have less than this share of the mean variance, or whitening would swamp float32.
 _LEAST_SHARE = 0.03
 # The margin for correlated noise grows as this power of its area. Half or twice it moves the mean by 0.1 dB.
@@ -72,19 +79,49 @@ def estimate_spectrum(blocks: Blocks, block_shape: tuple[int, ...], is_jpeg: boo
     if len(blocks.means) < _FEWEST_BLOCKS:
         return white(np.mean(finest(blocks.between(0, 1)) ** 2))
     cut = _PLAINEST_IN_JPEG if is_jpeg else _PLAINEST
-    plainest, floor = blocks.between(0, cut), np.mean(finest(blocks.between(0, cut + _NEXT)) ** 2)
+    plainest, fine = blocks.between(0, cut), finest(blocks.between(0, cut + _NEXT))
     seen, busier = np.mean(plainest**2, axis=0), np.mean(blocks.between(cut, cut + _NEXT) ** 2, axis=0)
+    floor = np.mean(fine**2)
     if not seen.min() > 0:
         return white(floor)
+    if is_jpeg or floor < _GRAIN * blocks.variance or not _is_level(seen, len(plainest)):
+        variances = _coloured(plainest, busier, floor, block_shape, is_jpeg)
+        if np.quantile(variances, 0.8) > _FLAT * floor and (is_jpeg or variances.mean() < _MOST * blocks.variance):
+            return Spectrum(variances)
+    texture_share = np.sqrt(max(_kurtoses(finest(plainest)).mean() - _SLIGHT_KURTOSIS, 0) / _FINE_KURTOSIS)
+    return white(floor * max(1 - texture_share, _LEAST_SHARE))
 
-    kurtoses = np.mean((plainest**2 / seen) ** 2, axis=0) - 3
-    kurtoses = np.maximum(ndimage.uniform_filter1d(kurtoses, _SMOOTHING) - np.sqrt(24 / len(plainest)), 0)
+
+def _coloured(plainest: Array, busier: Array, floor: float, block_shape: tuple[int, ...], is_jpeg: bool) -> Array:
+    """The variances of the plainest blocks' cosines, less texture, as a grid of frequencies."""
+    seen, chance = np.mean(plainest**2, axis=0), np.sqrt(24 / len(plainest))
+    kurtoses = np.maximum(ndimage.uniform_filter1d(_kurtoses(plainest), _SMOOTHING) - chance, 0)
     shares, margin = _jpeg_texture(kurtoses) if is_jpeg else (np.sqrt(kurtoses / _TEXTURE_KURTOSIS), 1.0)
-    texture = np.maximum(shares * seen, _TEXTURE_SHARE * (busier - seen))
+    edge_share = np.interp(_edginess(plainest, block_shape), _JPEG_EDGINESS if is_jpeg else _EDGINESS, (0, 1))
+    texture = np.maximum(np.maximum(shares, edge_share) * seen, _TEXTURE_SHARE * (busier - seen))
     variances = _on_grid(np.clip(seen - texture, np.minimum(seen, floor), seen), block_shape)
     # Where texture hides the noise, that is as strong as at the frequencies above.
-    variances = margin * np.minimum(_strongest_above(variances), _on_grid(seen, block_shape))
-    return white(floor) if np.quantile(variances, 0.8) <= _FLAT * floor else Spectrum(variances)
+    return margin ** (1 - edge_share) * np.minimum(_strongest_above(variances), _on_grid(seen, block_shape))
+
+
+def _kurtoses(cosines: Array) -> Array:
+    """For each frequency, beyond a Gaussian's."""
+    return np.mean((cosines**2 / np.mean(cosines**2, axis=0)) ** 2, axis=0) - 3
+
+
+def _edginess(cosines: Array, block_shape: tuple[int, ...]) -> float:
+    """The slopes' mean square over their squared mean size, beside a Gaussian's (Geary's ratio).
+
+    A cosine sums many small edges to a near Gaussian, but the slopes still show them.
+    """
+    pixels = (cosines @ cosine_basis(block_shape)[1:]).reshape(-1, *block_shape)
+    slopes = [np.abs(np.diff(pixels, axis=axis)) for axis in range(1, pixels.ndim) if pixels.shape[axis] > 1]
+    return float(np.mean([np.mean(each**2) / np.mean(each) ** 2 for each in slopes]) * 2 / np.pi)
+
+
+def _is_level(variances: Array, n_blocks: int) -> bool:
+    """Whether the upper half of the frequencies differ by little more than chance."""
+    return bool(np.var(np.log(variances[len(variances) // 2 :])) < 4 / n_blocks + _LEVEL**2)
 
 
 def _jpeg_texture(kurtoses: Array) -> tuple[float, float]:
@@ -96,21 +133,6 @@ def _jpeg_texture(kurtoses: Array) -> tuple[float, float]:
     coarse = kurtoses[: math.ceil(len(kurtoses) / 5)].mean()
     share = min(coarse / _TEXTURE_KURTOSIS, 1) ** 2
     return share, 1 + (1 - share) * np.clip(_SPIKES * (np.median(kurtoses) - coarse), 0, _SPIKES)
-
-
-def looks_like_jpeg(plane: Array) -> bool:
-    """Whether its cosines are sparser in blocks of 8 x 8 from the corner than in blocks that straddle those."""
-    if plane.ndim != 2 or min(plane.shape) < 32:
-        return False
-    height, width = (min((side - 4) // 8, 64) for side in plane.shape)
-    top, left = ((side - 4 - 8 * count) // 16 * 8 for side, count in zip(plane.shape, (height, width), strict=True))
-
-    def density(shift: int) -> float:
-        part = plane[top + shift :, left + shift :][: 8 * height, : 8 * width]
-        cosines = part.reshape(height, 8, width, 8).swapaxes(1, 2).reshape(-1, 64) @ cosine_basis((8, 8))[1:].T
-        return float(np.sqrt(np.abs(cosines)).mean())
-
-    return density(0) < _JPEG_DENSITY * density(4)
 
 
 def _on_grid(variances: Array, shape: tuple[int, ...]) -> Array:

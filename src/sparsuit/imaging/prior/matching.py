@@ -12,8 +12,8 @@ from sparsuit._runtime.types import Array
 LARGEST, OUTSIDE = 1e6, 1e10
 #: Runs of candidates are compared this many at a time, which hides the latency of each sum.
 RUNS_AT_ONCE = 4
-# Every distance that matters lies between these. So many halvings find it to a thousandth.
-_NEAREST, _FARTHEST, _BISECTIONS = 1e-3, 1e17, 16
+# Every distance that matters lies between these. So many halvings find it to five digits.
+_NEAREST, _FARTHEST, _BISECTIONS = 1e-3, 1e17, 22
 
 
 class Window(NamedTuple):

@@ -12,7 +12,17 @@ import numpy as np
 
 from sparsuit._runtime.compiler.across import RUN, add_runs, entry, load_runs, set_entry
 from sparsuit._runtime.compiler.jit import inline, lanes_kernel, routine
-from sparsuit._runtime.compiler.lanes import WIDTH, load, maximum, padded_zeros, repeat, store, total, where_greater
+from sparsuit._runtime.compiler.lanes import (
+    WIDTH,
+    lane_numbers,
+    load,
+    maximum,
+    padded_zeros,
+    repeat,
+    store,
+    total,
+    where_greater,
+)
 from sparsuit._runtime.compiler.reference import by_reference
 from sparsuit._runtime.compiler.rows import add_scaled
 from sparsuit._runtime.types import Array
@@ -75,7 +85,15 @@ def _stack(n_rows: int, n_columns: int) -> Array:
 
 @lanes_kernel
 def shrink(
-    image: Array, pilot: Array, groups: Array, patch: Patch, ridge: float, n_steps: int, work: Workspace, sums: Array
+    image: Array,
+    pilot: Array,
+    groups: Array,
+    n_groups: int,
+    patch: Patch,
+    ridge: float,
+    n_steps: int,
+    work: Workspace,
+    sums: Array,
 ) -> None:
     """Add the patches' weighted noise to `sums[0]`, and their weights to `sums[1]`. `sums[2]` is scratch.
 
@@ -88,6 +106,8 @@ def shrink(
         if len(pilot):
             _gather(pilot, members, patch, work.pilot)
         trust = _noise_share(work, ridge, n_steps)
+        n_left = repeat(image, n_groups - batch * WIDTH)  # the last batch has spare lanes
+        store(work.weights, 0, where_greater(n_left, lane_numbers(image), load(work.weights, 0), 0.0))
         multiply(work.noisy_vectors, work.share, work.noise_vectors)
         _scatter(work, trust, members, patch, sums[0], corners)
     for run in range(len(patch.runs)):

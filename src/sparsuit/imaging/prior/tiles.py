@@ -116,7 +116,8 @@ class Groups:
         own, guess = _copy(image, tile, 0), np.zeros(0, np.float32) if pilot is None else _copy(pilot, tile, 0)
         work = make_workspace(self.size, self.n_pixels, pilot is not None, covariance)
         sums = np.zeros((3, len(own)), np.float32)
-        shrink(own, guess, self._members[index], _patch(shape, self.patch_shape), ridge, n_steps, work, sums)
+        groups = self._members[index], len(tile.references)
+        shrink(own, guess, *groups, _patch(shape, self.patch_shape), ridge, n_steps, work, sums)
         return sums[:2, : math.prod(shape)].reshape(2, *shape)[:, *tile.inside]
 
     def _average(self, shape: tuple[int, ...], parts: Iterable[Array]) -> Array:

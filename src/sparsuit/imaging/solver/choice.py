@@ -3,7 +3,6 @@
 The evidence is the error on measurements that neither was fitted to.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,17 @@ from sparsuit._runtime.norms import energy_of
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import Layout
 from sparsuit.imaging.solver.measurements import Fit, Measurements
-from sparsuit.imaging.solver.priors import Prior
+from sparsuit.imaging.solver.priors import NonLocal, Prior
 from sparsuit.imaging.solver.problem import ImageProblem
-from sparsuit.imaging.solver.rounds import Solved, anneal
-from sparsuit.imaging.solver.smooth import smooth_fit
+from sparsuit.imaging.solver.rounds import BRISK, SLOW, Plan, Solved, anneal
+from sparsuit.imaging.solver.smooth import flattening, is_blind, smooth_fit, with_long_waves_fitted
 
 # The mean square of a few hundred heavy-tailed errors can be off by this factor by chance.
 _CLEARLY = 1.5
+# A misfit below this share of the held-out error does no harm.
+_SLIGHT = 0.05
+# An operator that passes less than this share of a flat image weakens long waves.
+_HIGH_PASS = 0.1
 # An image whose deviation is under this share of its size is flat, to rounding.
 _FLAT = 1e-9
 
@@ -27,16 +30,18 @@ class Wishes(NamedTuple):
     """In the units of an `ImageProblem`."""
 
     layout: Layout
-    make_prior: Callable[[], Prior]
+    denoiser: Prior | None
     real: bool | None
     positive: bool
     noise: float | None  # a variance
     start: Array | None
+    n_jobs: int
 
 
 class _Plain(NamedTuple):
     data: Measurements
     fit: Fit
+    start: Array | None  # the user's, real or complex as the image is
 
     @property
     def misfit(self) -> float:
@@ -49,29 +54,45 @@ def best_image(problem: ImageProblem, wishes: Wishes) -> tuple[Solved, float]:
     plains = [_plain(problem, wishes, is_complex) for is_complex in kinds]
     if plains[0].misfit > _CLEARLY * plains[-1].misfit:
         plains.pop(0)
-    data = plains[0].data
-    solved = _solved(plains[0], wishes)
+    data, is_outside = plains[0].data, problem.outside()
+    plan = _plan(wishes, is_blind(data, wishes.layout, is_outside))
+    solved = _solved(plains[0], wishes, plan)
     # A slight phase shows only now: a real image cannot meet even the measurements that it is fitted to.
-    if len(plains) > 1 and solved.fitted_error > _CLEARLY * solved.held_out_error:
-        solved = min(solved, _solved(plains[1], wishes), key=lambda each: max(each.fitted_error, each.held_out_error))
-    return solved, energy_of(data.y - data.level() * data.flat) / len(problem.usable)
+    if len(plains) > 1 and _misses(solved) and not _misses(rival := _solved(plains[1], wishes, plan)):
+        solved = rival
+    power = energy_of(data.y - data.level() * data.flat) / len(problem.usable)
+    image = np.where(is_outside, 0, np.maximum(solved.image, 0) if wishes.positive else solved.image)
+    return solved._replace(image=image), power
+
+
+def _misses(solved: Solved) -> bool:
+    return solved.fitted_error > _CLEARLY * solved.noise + _SLIGHT * solved.held_out_error
 
 
 def _plain(problem: ImageProblem, wishes: Wishes, is_complex: bool) -> _Plain:
     data = Measurements(problem.operator, problem.y, problem.usable, is_complex)
-    return _Plain(data, smooth_fit(data, wishes.layout))
+    start = wishes.start if wishes.start is None else wishes.start + 0j if is_complex else wishes.start.real
+    return _Plain(data, smooth_fit(data, wishes.layout, start), start)
 
 
-def _solved(plain: _Plain, wishes: Wishes) -> Solved:
-    data, fit = plain
-    start = fit.image if wishes.start is None else wishes.start + np.zeros_like(fit.image)
-    start = start if data.is_complex else start.real
+def _plan(wishes: Wishes, is_blind: bool) -> Plan:
+    pace, flatten = (SLOW, flattening(wishes.layout)) if is_blind else (BRISK, None)
+
+    def make_prior() -> Prior:
+        return wishes.denoiser or NonLocal(wishes.layout, wishes.n_jobs, pace.stage_rounds)
+
+    return Plan(make_prior, pace, None if wishes.denoiser else flatten, wishes.positive, wishes.noise is None)
+
+
+def _solved(plain: _Plain, wishes: Wishes, plan: Plan) -> Solved:
+    data, fit, start = plain
     contrast, errors = wishes.layout.contrast(fit.image), data.errors(fit)
     noise = data.noise_variance(fit) if wishes.noise is None else wishes.noise
     if contrast > _FLAT * np.abs(fit.image).max():
-        solved = anneal(data, wishes.make_prior(), start, contrast, noise, wishes.noise is None, wishes.positive)
+        solved = anneal(data, plan, fit.image if start is None else start, contrast, noise)
         if solved.held_out_error <= _CLEARLY * errors[1] or not len(data.held_out):
+            if data.flat_gain < _HIGH_PASS:
+                return solved._replace(image=with_long_waves_fitted(data, wishes.layout, solved.image))
             return solved
     data.restore()
-    image = smooth_fit(data, wishes.layout).image
-    return Solved(np.maximum(image, 0) if wishes.positive else image, noise, *errors)
+    return Solved(smooth_fit(data, wishes.layout, start).image, noise, *errors)

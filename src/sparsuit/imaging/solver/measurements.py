@@ -1,5 +1,6 @@
 """The measurements' side of a reconstruction: least squares that stay near a guess. Images are flat here."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -39,8 +40,10 @@ class Measurements:
         white = rng.choice([-1.0, 1.0], operator.shape[1])
         coloured = self.adjoint(measured := self.forward(white))
         self.mean_gain = energy_of(measured) / len(white)
+        if not self.mean_gain:
+            raise ValueError("the operator is zero, so nothing was measured")
         self.flat = self.forward(np.ones(len(white)))
-        self._top_gain = max(energy_of(self.flat) / len(white), energy_of(coloured) / (energy_of(measured) or 1))
+        self._top_gain = max(energy_of(self.flat) / len(white), energy_of(coloured) / energy_of(measured))
 
     def forward(self, image: Array) -> Array:
         return self._operator.forward(image)
@@ -49,12 +52,24 @@ class Measurements:
         image = self._operator.adjoint(values)
         return image if self.is_complex else np.ascontiguousarray(image.real)
 
+    def of(self, image: Array) -> "Measurements":
+        """All the same measurements, of another image, and without noise."""
+        other = copy.copy(self)
+        other.y = self.forward(image)
+        other.restore()
+        return other
+
     def restore(self) -> None:
         self._hidden = self.held_out[:0]
 
+    @property
+    def flat_gain(self) -> float:
+        """What it makes of a flat image's energy, beside a random one's."""
+        return energy_of(self.flat) / (self.mean_gain * self._operator.shape[1])
+
     def level(self) -> complex:
         """Of the flat image that fits best; 0 if the operator can hardly see one."""
-        if energy_of(self.flat) <= 1e-6 * self.mean_gain * self._operator.shape[1]:
+        if self.flat_gain <= 1e-6:
             return 0.0
         level = np.vdot(self.flat, self.y) / energy_of(self.flat)
         return level if self.is_complex else level.real

@@ -13,7 +13,7 @@ Prior = Callable[[Array, float], Array]
 
 
 class Stage(NamedTuple):
-    """How a few rounds use the prior."""
+    """How a few rounds use the prior. Each stage finds the groups afresh."""
 
     grouping: Grouping
     refines: bool = False  # whether a pass of Wiener's filter follows the cut of the singular values
@@ -31,8 +31,6 @@ _STAGES = {
     ),
     3: (Stage(Grouping(3, 20, 3, 3, 0.8)),),
 }
-# Each stage finds the groups afresh, and has this many rounds.
-_STAGE_ROUNDS = 3
 # The ridge over the edge of the noise, and McWeeny's steps. A sharper cut would lock in early mistakes.
 _MARGIN, _STEPS = 1.5, 2
 # Wiener's ridge over the noise's own, as in `denoise`.
@@ -43,14 +41,19 @@ class NonLocal:
     """Shrinks groups of similar patches. With `where`, only those whose reference starts at a true pixel."""
 
     def __init__(
-        self, layout: Layout, n_jobs: int | None, stages: tuple[Stage, ...] = (), where: Array | None = None
+        self,
+        layout: Layout,
+        n_jobs: int | None,
+        stage_rounds: int,
+        stages: tuple[Stage, ...] = (),
+        where: Array | None = None,
     ) -> None:
         self._layout, self._n_jobs, self._where, self._n_calls = layout, n_jobs, where, 0
-        self._stages = stages or _STAGES[len(layout.sides)]
+        self._stages, self._stage_rounds = stages or _STAGES[len(layout.sides)], stage_rounds
         self._phase: Array | None = None
 
     def __call__(self, image: Array, level: float) -> Array:
-        index, starts_stage = self._n_calls // _STAGE_ROUNDS, self._n_calls % _STAGE_ROUNDS == 0
+        index, starts_stage = self._n_calls // self._stage_rounds, self._n_calls % self._stage_rounds == 0
         stage = self._stages[min(index, len(self._stages) - 1)]
         self._n_calls += 1
         planes = self._planes(image, level, starts_stage)
