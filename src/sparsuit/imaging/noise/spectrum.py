@@ -84,9 +84,11 @@ def estimate_spectrum(blocks: Blocks, block_shape: tuple[int, ...], is_jpeg: boo
     floor = np.mean(fine**2)
     if not seen.min() > 0:
         return white(floor)
-    if is_jpeg or floor < _GRAIN * blocks.variance or not _is_level(seen, len(plainest)):
+    has_white_noise = floor > _GRAIN * blocks.variance and _is_level(seen, len(plainest))
+    is_all_blotches = _on_grid(seen, block_shape).mean() > _MOST * blocks.variance
+    if is_jpeg or not (has_white_noise or is_all_blotches):
         variances = _coloured(plainest, busier, floor, block_shape, is_jpeg)
-        if np.quantile(variances, 0.8) > _FLAT * floor and (is_jpeg or variances.mean() < _MOST * blocks.variance):
+        if np.quantile(variances, 0.8) > _FLAT * floor:
             return Spectrum(variances)
     texture_share = np.sqrt(max(_kurtoses(finest(plainest)).mean() - _SLIGHT_KURTOSIS, 0) / _FINE_KURTOSIS)
     return white(floor * max(1 - texture_share, _LEAST_SHARE))
