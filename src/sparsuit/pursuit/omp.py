@@ -141,8 +141,9 @@ def _decode(encoding: Encoding, given: tuple[Any, ...]) -> Signals:
 
 def _by_search(problem: Problem, request: Request, limits: Array, hardware: Hardware) -> Outcome:
     """OMP is StructOMP on single features. That serves the objectives that the batched kernel cannot fit."""
+    from sparsuit.pursuit.search.in_python import search_refits
     from sparsuit.pursuit.search.refits import NonNegativeRefit
-    from sparsuit.pursuit.search.run import search_all, search_refits
+    from sparsuit.pursuit.search.run import search_all
     from sparsuit.pursuit.search.state import Start
     from sparsuit.structures.unstructured import Unstructured
 

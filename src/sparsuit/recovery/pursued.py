@@ -8,8 +8,9 @@ from sparsuit._runtime.types import Array
 from sparsuit.pursuit.code_length import exact_share
 from sparsuit.pursuit.dictionary import Dictionary
 from sparsuit.pursuit.request import Request
+from sparsuit.pursuit.search.in_python import operator_refit, search_refit
 from sparsuit.pursuit.search.refits import OPERATOR_PRECISION
-from sparsuit.pursuit.search.run import DictionaryJob, operator_refit, prepare, search_refit
+from sparsuit.pursuit.search.run import DictionaryJob, prepare
 from sparsuit.pursuit.search.sampling.sample import Sampler
 from sparsuit.pursuit.search.state import Start, start_of
 from sparsuit.recovery.task import Shared, Task

@@ -13,8 +13,8 @@ from sparsuit._runtime.compiler.callback import callback
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.code_length import prior_bits
 from sparsuit.pursuit.request import Request
+from sparsuit.pursuit.search.in_python import search_in_python
 from sparsuit.pursuit.search.objective import ENERGY, GAINS, LOSSES, STEP
-from sparsuit.pursuit.search.run import search_in_python
 from sparsuit.pursuit.search.state import Search, Start, make_search_in_python
 from sparsuit.structures.base import Structure
 from sparsuit.structures.costs import in_bits

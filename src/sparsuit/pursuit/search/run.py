@@ -1,21 +1,17 @@
 """Run the greedy search over many signals: cut the work into chunks, give each the room that it needs, and gather."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sparsuit._runtime.chunks import chunk_size, run_chunks
-from sparsuit._runtime.compiler.callback import callback
 from sparsuit._runtime.compiler.jit import read_only
 from sparsuit._runtime.compiler.lanes import realigned
 from sparsuit._runtime.compiler.rows import SparseRows
 from sparsuit._runtime.distributed import chunk_length
 from sparsuit._runtime.hardware import Hardware
-from sparsuit._runtime.progress import count_step, is_counting
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.dictionary import (
     GRAM_BYTES,
@@ -30,12 +26,11 @@ from sparsuit.pursuit.problem import Problem
 from sparsuit.pursuit.request import LAST, Request
 from sparsuit.pursuit.result import Stop
 from sparsuit.pursuit.search.found import Found
-from sparsuit.pursuit.search.kernels import Answers, fit_prefixes, make_answers, search_signals
+from sparsuit.pursuit.search.in_python import NO_UNITS, calling_back, operator_refit, search_refits
+from sparsuit.pursuit.search.kernels import fit_prefixes, make_answers, search_signals
 from sparsuit.pursuit.search.on_demand import NO_SOURCE, Source, completed, on_demand
-from sparsuit.pursuit.search.refits import OPERATOR_PRECISION, OperatorRefit, Refit
 from sparsuit.pursuit.search.sampling.sample import Sampler
-from sparsuit.pursuit.search.state import Search, Start, make_search_in_python, search_for
-from sparsuit.structures.support import python_costs
+from sparsuit.pursuit.search.state import Search, Start, search_for
 
 # A fit first gets room for this many columns, then four times more, and so on. Many signals get less, for speed.
 _CAPACITY_ALONE, _CAPACITY = 400, 112
@@ -45,7 +40,6 @@ _ENTRY_SECONDS, _PRODUCTS = 5e-11, 20
 _GRAM_PRODUCTS = 0.5
 # A fit is unsteady if its terms have this many times the energy of the signal that they add up to.
 _MOST_CANCELLATION = 10.0
-_NO_UNITS = np.zeros(0, np.int32)
 
 
 @dataclass
@@ -64,7 +58,7 @@ class DictionaryJob:
         found = self.search(signals, np.array(limits, np.float64), cancelled)
         return self._steadied(found, signals, cancelled) if self.request.by_code_length else found
 
-    def search(self, signals: Array, limits: Array, cancelled: Array, first_units: Array = _NO_UNITS) -> Found:
+    def search(self, signals: Array, limits: Array, cancelled: Array, first_units: Array = NO_UNITS) -> Found:
         """`signals` is (n_signals, n_channels, n_measurements). Each search starts from `first_units`."""
         shape, n_planes = signals.shape[1:], len(self.dictionary.norms) // self.dictionary.stride
         capacity, parts = _CAPACITY_ALONE if len(signals) == 1 else _CAPACITY, list[Found]()
@@ -73,7 +67,7 @@ class DictionaryJob:
             search = search_for(self.dictionary, self.request, self.start, shape, min(capacity, shape[1]), cancelled)
             search = search._replace(source=self.source)
             answers = make_answers(len(signals), min(capacity, self.request.n_atoms), (n_planes, shape[0]))
-            with _calling_back(search, self.start):
+            with calling_back(search, self.start):
                 count = search_signals(search, signals, limits, first_units, answers)
             if count < len(signals) and not search.state["is_full"]:
                 raise NotFiniteError("a signal's norm is not finite in float64")
@@ -176,76 +170,6 @@ def search_seconds(dictionary: Dictionary, n_channels: int) -> float:
         10 * len(columns.values) + 10 * len(dictionary.norms) if isinstance(columns, SparseRows) else columns.size
     )
     return _PRODUCTS * _ENTRY_SECONDS * n_entries * n_channels + 1e-5
-
-
-def operator_refit(problem: Problem, signals: Array, positive: bool) -> Refit:
-    """The objective of one task's signals."""
-    copies = len(signals) // len(problem.matrices)
-    operators, norms = problem.matrices * copies, problem.operator_norms * copies
-    return OperatorRefit(operators, norms, signals, max(problem.precision, OPERATOR_PRECISION), positive)
-
-
-def search_refits(
-    make_refit: Callable[[slice], Refit],
-    problem: Problem,
-    request: Request,
-    start: Start,
-    limits: Array,
-    hardware: Hardware,
-) -> Found:
-    """`search_all`, for an objective that is fitted in Python."""
-    return run_chunks(
-        lambda task, cancelled: search_refit(make_refit(task), request, start, limits[task], cancelled),
-        problem.n_tasks,
-        1,
-        n_jobs=hardware.n_jobs,
-        progress=hardware.progress,
-        gather=Found.join,
-    )
-
-
-def search_refit(
-    objective: Refit, request: Request, start: Start, limit: Array, cancelled: Array, first_units: Array = _NO_UNITS
-) -> Found:
-    request = request._replace(precision=max(request.precision, OPERATOR_PRECISION))
-    search = make_search_in_python(request, start, objective.shape, objective.signal_energy, cancelled)
-    with callback(lambda size: objective.refit(search.features["unit"][:size], search.worth), cancelled) as address:
-        search.state["refit"], search.state["scale"] = address, objective.scale
-        answers = search_in_python(search, start, limit, first_units)
-    features = answers.features["unit"][: answers.summaries["size"][0]]
-    coef, answers.summaries["residual_norm"] = objective.solve(features)
-
-    def path(_: int, choices: Array, sizes: Array) -> Array:
-        return np.concatenate([coef[:0], *(objective.solve(features[:size])[0] for size in sizes[:-1]), coef])
-
-    return Found.of(answers._replace(coef=coef), 1, path if request.keep_path else None)
-
-
-def search_in_python(search: Search, start: Start, limit: Array, first_units: Array = _NO_UNITS) -> Answers:
-    """Run a search whose objective has been given its address."""
-    answers = make_answers(1, 0, (0, 0))._replace(features=search.features)
-    with _calling_back(search, start):
-        search_signals(search, read_only(np.zeros((1, 0, 0))), np.array(limit, np.float64), first_units, answers)
-    return answers
-
-
-@contextlib.contextmanager
-def _calling_back(search: Search, start: Start) -> Iterator[None]:
-    """Let the kernel ask a structure in Python for its prices, and count its steps."""
-    if start.pricing.complexity is None and not is_counting():
-        yield
-        return
-    with (
-        callback(python_costs(start.pricing, search.support), search.cancelled) as prices,
-        callback(_count_step if is_counting() else None, search.cancelled) as steps,
-    ):
-        search.support.state["callback"], search.state["count_step"] = prices, steps
-        yield
-
-
-def _count_step(_: int) -> float:
-    count_step()
-    return 0.0
 
 
 def _path(search: Search, signals: Array, signal: int, features: Array, sizes: Array) -> Array:
