@@ -96,11 +96,8 @@ def _whitened(image: Any, noise: float | None, channel_axis: int | None) -> tupl
 
 def _noise_in(whitened: Whitened, passes: _Passes, n_jobs: int | None) -> Array:
     """Drop each group's small singular values. Then, in each pass, filter by Wiener's rule with the last estimate."""
-    noisy, lead, covariances = (
-        whitened.planes,
-        slice(whitened.n_leading),
-        [each.covariance() for each in whitened.spectra],
-    )
+    noisy, lead = whitened.planes, slice(whitened.n_leading)
+    covariances = [each.covariance() for each in whitened.spectra]
     first, later = _GROUPINGS[noisy.ndim - 1]
     groups = Groups(noisy[lead], first, n_jobs=n_jobs)
     noise = groups.noise_in(noisy, groups.noise_edge, n_steps=3, covariances=covariances)
@@ -108,9 +105,8 @@ def _noise_in(whitened: Whitened, passes: _Passes, n_jobs: int | None) -> Array:
     for index, (share, strength) in enumerate(passes):
         estimate = noisy - noise
         if index % 2 == 0:
-            groups = Groups(
-                estimate[lead] + _MATCHED_SHARE * share * noise[lead], later, shift=index + 2, n_jobs=n_jobs
-            )
+            guide = estimate[lead] + _MATCHED_SHARE * share * noise[lead]
+            groups = Groups(guide, later, shift=index + 2, n_jobs=n_jobs)
         ridge = strength * share**2 * groups.size
         more = groups.noise_in(estimate + share * noise, ridge, pilot=estimate, covariances=covariances)
         noise *= 1 - share
@@ -132,9 +128,7 @@ def _with_coarse_noise(whitened: Whitened, noise: Array, passes: _Passes, n_jobs
     coarse = levels * _noise_in(whitened._replace(planes=halved, spectra=spectra), passes, n_jobs)
 
     cosines = fft.dctn(noise, axes=axes, norm="ortho")
-    frequencies = np.sqrt(
-        sum(np.square(each) for each in np.ix_(*(np.arange(side // 2) / (side // 2) for side in sides)))
-    )
+    frequencies = np.sqrt(sum(np.ix_(*(np.linspace(0, 1, side // 2) ** 2 for side in sides))))
     trust = np.clip(2 - 2 * frequencies, 0, 1)  # a sudden hand-over would ring
     cosines[lower] += trust * (fft.dctn(coarse, axes=axes, norm="ortho") - cosines[lower])
     return fft.idctn(cosines, axes=axes, norm="ortho")

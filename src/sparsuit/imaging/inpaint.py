@@ -22,7 +22,7 @@ _STAGES = {
     2: (Stage(Grouping(12, 24, 24, 5, 0.2)),) * 3 + (Stage(Grouping(7, 20, 16, 4, 0.4), refines=True),),
     3: (Stage(Grouping(4, 20, 3, 3, 0.4)),),
 }
-_ROUNDS = 16
+_ROUNDS = BRISK.n_held_out + BRISK.n_last
 # The first level, over the image's deviation. The known pixels are exact, so it starts lower than the solver's.
 _FIRST_LEVEL = 0.45
 # A hole that holds a square of this side is first filled at half the size.
@@ -156,9 +156,8 @@ def _from_patches(start: Array, known: Array, n_jobs: int | None) -> Array:
         return start
     stages = _STAGES[len(layout.sides)]
     is_near = ndimage.maximum_filter(~layout.split(known).all(axis=0), 2 * stages[0].grouping.side - 1)
-    rounds = Rounds(
-        NonLocal(layout, n_jobs, BRISK.stage_rounds, stages, is_near), values, _FIRST_LEVEL * contrast, BRISK
-    )
+    prior = NonLocal(layout, n_jobs, BRISK.stage_rounds, stages, is_near)
+    rounds = Rounds(prior, values, _FIRST_LEVEL * contrast, BRISK)
     for _ in range(_ROUNDS):
         rounds.fitted = np.where(is_known, values, rounds.denoise())
         rounds.cool()

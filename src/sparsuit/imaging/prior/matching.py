@@ -37,6 +37,8 @@ def match(guide: Array, references: Array, window: Window, distances: Array, fou
                 for at in range(WIDTH):
                     found[count] = reference + window.runs[run] + at
                     count += distances[run * WIDTH + at] <= limit
+        if count == 0:  # only NaN does this, and it must not lead outside the image
+            found[0], count = reference, 1
         has_itself = False
         for member in range(size):
             groups[batch, member, lane] = found[min(member, count - 1)]

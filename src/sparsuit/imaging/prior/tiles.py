@@ -50,10 +50,8 @@ class Groups:
         sides, self._n_jobs = guide.shape[1:], n_jobs
         self.patch_shape = patch_shape_for(grouping.side, sides)
         self._reach = (*(min(grouping.reach, side) for side in sides[:-1]), -(-grouping.reach // RUN) * RUN)
-        at_a_corner = (
-            min(far, side - own + 1) for far, side, own in zip(self._reach, sides, self.patch_shape, strict=True)
-        )
-        self.size = min(grouping.size, math.prod(at_a_corner))
+        within_reach = np.minimum(self._reach, np.subtract(sides, self.patch_shape) + 1)  # of a corner
+        self.size = min(grouping.size, int(within_reach.prod()))
         self._tiles = [tile for tile in self._cut(sides, grouping.step, shift, where) if len(tile.references)]
         self._members = self._on_tiles(functools.partial(self._match, guide, grouping.handicap), list)
 
@@ -84,9 +82,8 @@ class Groups:
             corners, box, inside, shape = zip(*parts, strict=True)
             places = np.ix_(*(own - at.start + to.start for own, at, to in zip(corners, box, inside, strict=True)))
             references = np.array(np.ravel_multi_index(places, shape))
-            yield _Tile(
-                box, inside, shape, references.ravel() if where is None else references[where[np.ix_(*corners)]]
-            )
+            wanted = references.ravel() if where is None else references[where[np.ix_(*corners)]]
+            yield _Tile(box, inside, shape, wanted)
 
     def _on_tiles(self, work: Callable[[int], Any], gather: Callable[[Iterable[Any]], Any]) -> Any:
         n_groups = max((len(tile.references) for tile in self._tiles), default=0)

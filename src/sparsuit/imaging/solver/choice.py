@@ -71,7 +71,9 @@ def _misses(solved: Solved) -> bool:
 
 def _plain(problem: ImageProblem, wishes: Wishes, is_complex: bool) -> _Plain:
     data = Measurements(problem.operator, problem.y, problem.usable, is_complex)
-    start = wishes.start if wishes.start is None else wishes.start + 0j if is_complex else wishes.start.real
+    start = wishes.start
+    if start is not None:
+        start = start.astype(complex) if is_complex else start.real
     return _Plain(data, smooth_fit(data, wishes.layout, start), start)
 
 
