@@ -72,6 +72,8 @@ def test_photon_counts(rng, peak, floor, gain, offset):
         lambda x, white: x + 70 * ndimage.gaussian_filter(white, 1.5),
         lambda x, white: x + 30 * ndimage.uniform_filter1d(white, 4),
         lambda x, white: x + np.sqrt(4 * x + 9) * white,
+        lambda x, white: x * (1 + 0.25 * white),
+        lambda x, white: x + np.linspace(2, 30, 256) * white,
         lambda x, white: as_jpeg(x + 12 * white, 75),
     ],
 )
@@ -79,6 +81,18 @@ def test_real_noise_is_removed_at_least_as_well_as_by_the_best_white_model(rng, 
     noisy = spoil(PHOTOGRAPH, rng.standard_normal(PHOTOGRAPH.shape))
     white = max(psnr(PHOTOGRAPH, imaging.denoise(noisy, f * np.std(noisy - PHOTOGRAPH))) for f in (1, 1.4))
     assert psnr(PHOTOGRAPH, imaging.denoise(noisy)) > max(white - 0.3, psnr(PHOTOGRAPH, noisy) + 2)
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_noise_in_an_image_that_was_doubled(rng, order):
+    noisy = CAMERA + 15 * rng.standard_normal(CAMERA.shape)
+    clean, noisy = (ndimage.zoom(each, 2, order=order, mode="reflect", grid_mode=True) for each in (CAMERA, noisy))
+    assert psnr(clean, imaging.denoise(noisy)) > psnr(clean, ndimage.gaussian_filter(noisy, 1)) + 2
+
+
+def test_a_clean_jpeg_loses_its_blocks():
+    stored = as_jpeg(PHOTOGRAPH, 30)
+    assert psnr(PHOTOGRAPH, imaging.denoise(stored)) > psnr(PHOTOGRAPH, stored) + 0.5
 
 
 def test_a_noisy_colour_jpeg(rng):

@@ -203,3 +203,31 @@ def test_a_sinogram_with_its_axis_anywhere_and_a_dead_detector(rng, span, centre
     found = imaging.from_sinogram(views, angles).image
     assert psnr(DISCS, found) > floor
     assert found.min() >= 0
+
+
+def test_a_sinogram_says_if_it_is_a_whole_turn_signed_or_not_attenuation():
+    scanner = imaging.tomography((64, 64), np.arange(40) * 9, n_detectors=64)
+    views = (scanner @ DISCS.ravel()).reshape(40, 64)
+    assert psnr(DISCS, imaging.from_sinogram(views).image) > 40
+    assert psnr(-DISCS, imaging.from_sinogram(-views).image) > 35
+    with pytest.raises(ValueError, match="transmission"):
+        imaging.from_sinogram(4e4 * np.exp(-views / 3000))
+
+
+def test_rows_of_zeros_are_no_measurements(rng):
+    is_kept = rng.random(SMALL.size) < 0.5
+    y = is_kept * (SMALL.ravel() + 15 * rng.standard_normal(SMALL.size))
+    assert imaging.solve(pylops.Diagonal(is_kept + 0.0), y, SMALL.shape).noise == pytest.approx(15, rel=0.3)
+
+
+def test_dead_and_saturated_pixels_do_not_ring(rng):
+    kernel = np.ones((5, 5)) / 25
+    blurred = ndimage.convolve(SMALL, kernel) + rng.standard_normal(SMALL.shape)
+    clean = psnr(SMALL, imaging.deblur(blurred, kernel).image)
+    assert psnr(SMALL, imaging.deblur(blurred * (rng.random(SMALL.shape) > 0.01), kernel).image) > clean - 1
+    assert psnr(np.minimum(SMALL, 170), imaging.deblur(np.minimum(blurred, 170), kernel).image) > clean - 1
+
+
+def test_colours_may_come_first():
+    first = np.moveaxis(COLOUR[:20, :24], -1, 0)
+    assert_array_equal(np.moveaxis(imaging.enlarge(first, 2).image, 0, -1), imaging.enlarge(COLOUR[:20, :24], 2).image)

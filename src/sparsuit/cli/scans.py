@@ -53,19 +53,19 @@ def mri(run: Run, kspace: str, maps: str | None, coil_axis: int | None, noise: f
 @command
 @click.argument("sinogram")
 @click.option("--angles", metavar="FILE", help="Each view's angle in degrees; by default they divide --span evenly.")
-@click.option("--span", type=float, default=180.0, show_default=True, help="In degrees, without the last step's end.")
+@click.option("--span", type=float, help="In degrees, without the last step's end; by default 180 or 360.")
 @click.option("--transpose", is_flag=True, help="The views are the file's columns, as from scikit-image or MATLAB.")
 @click.option("--centre", type=float, help="The detector behind the axis, counted from 0; by default estimated.")
-@click.option("--signed", is_flag=True, help="The image may have negative values.")
+@click.option("--positive/--signed", default=None, help="Whether no pixel is negative; by default the views decide.")
 @_NOISE
 def ct(
     run: Run,
     sinogram: str,
     angles: str | None,
-    span: float,
+    span: float | None,
     transpose: bool,
     centre: float | None,
-    signed: bool,
+    positive: bool | None,
     noise: float | None,
 ) -> None:
     """Reconstruct a slice from a parallel-beam sinogram of attenuations, with a row for each view.
@@ -85,8 +85,9 @@ def ct(
     views = _read(run, sinogram).T if transpose else _read(run, sinogram)
     if views.ndim != 2:
         raise ValueError(f"{sinogram} must hold one slice's views as a matrix, but its shape is {views.shape}")
-    degrees = np.arange(len(views)) * span / len(views) if angles is None else read_array(angles)
-    options: dict[str, Any] = {"centre": centre, "positive": not signed, "noise": noise, "n_jobs": run.n_jobs}
+    even = None if span is None else np.arange(len(views)) * span / len(views)
+    degrees = even if angles is None else read_array(angles)
+    options: dict[str, Any] = {"centre": centre, "positive": positive, "noise": noise, "n_jobs": run.n_jobs}
     (image,) = solved(run, lambda: [imaging.from_sinogram(views, degrees, **options)])
     _finish(run, views, image)
 

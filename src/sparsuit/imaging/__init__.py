@@ -2,7 +2,7 @@
 
 from sparsuit.imaging.denoise import denoise, estimate_noise
 from sparsuit.imaging.inpaint import inpaint
-from sparsuit.imaging.instruments import deblur, enlarge, from_kspace, from_sinogram
+from sparsuit.imaging.instruments import deblur, enlarge, from_kspace
 from sparsuit.imaging.operators.camera import blur, downsampling, mosaic
 from sparsuit.imaging.operators.fourier import (
     coil_sampling,
@@ -13,6 +13,7 @@ from sparsuit.imaging.operators.fourier import (
 )
 from sparsuit.imaging.operators.tomography import tomography
 from sparsuit.imaging.reconstruct import Reconstruction, reconstruct, solve
+from sparsuit.imaging.sinograms import from_sinogram
 
 __all__ = [
     "Reconstruction",

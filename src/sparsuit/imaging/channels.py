@@ -25,7 +25,8 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, shape: tuple[int, ...], channel_axis: int | None) -> "Layout":
         if channel_axis is None:
-            axis = len(shape) - 1 if len(split_shape(shape)[0]) < len(shape) else None
+            is_last, is_first = (len(split_shape(each)[0]) < len(shape) for each in (shape, shape[::-1]))
+            axis = len(shape) - 1 if is_last else 0 if is_first else None
         elif isinstance(channel_axis, int | np.integer) and -len(shape) <= channel_axis < len(shape):
             axis = int(channel_axis) % len(shape)
         else:

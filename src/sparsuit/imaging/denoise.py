@@ -48,7 +48,7 @@ def denoise(
         The standard deviation of white noise. By default the noise is estimated, and it may then depend on
         brightness, differ between channels, and be correlated between neighbors.
     channel_axis : int, optional
-        The axis of the colours or bands. By default, after two or more sides, a last of up to 4.
+        The axis of the colours or bands. By default, beside two or more sides, a last or else a first of up to 4.
     fast : bool
         Stop after two passes of four. That halves the time, and costs about 0.2 dB.
     n_jobs : int, optional

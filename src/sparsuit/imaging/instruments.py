@@ -1,6 +1,5 @@
 """From an instrument's own data to an image: these make the operator, and call `solve`."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,10 @@ from sparsuit.imaging.denoise import estimate_noise
 from sparsuit.imaging.noise.jpeg import looks_like_jpeg, rounding_error
 from sparsuit.imaging.operators.camera import as_kernel, downsampling
 from sparsuit.imaging.operators.fourier import coil_sampling
-from sparsuit.imaging.operators.tomography import tomography
 from sparsuit.imaging.reconstruct import Reconstruction, solve
 
-# If the sums of the views differ by more than this share, the object is wider than the detector.
-_TRUNCATED = 0.05
+# An image with this share of its pixels at its highest value is saturated.
+_SATURATED = 0.005
 # Blurred texture can pass for correlated noise, so that is believed only up to this many times its white part.
 _MOST_CORRELATED = 2.5
 # Two estimates of the noise can differ by this factor by chance.
@@ -59,15 +57,23 @@ def enlarge(
     if np.isnan(y).any():
         options.setdefault("weights", ~np.isnan(y))
     operator = downsampling(scene, factor, kernel / kernel.sum())
-    run = functools.partial(solve, operator, y, (*scene, y.shape[-1]), channel_axis=-1)
-    found = run(**options)
+    white = np.nanmax(y.real)
+    is_saturated = (y == white) & (_SATURATED < np.mean(y == white) < 1) & np.isrealobj(y)
+
+    def run(values: Array, **own: Any) -> Reconstruction:
+        return solve(operator, values, (*scene, y.shape[-1]), channel_axis=-1, **options | own)
+
+    if is_saturated.any():  # those pixels are at least as bright as they seem, and the others say by how much
+        guess = run(y, weights=~is_saturated & ~np.isnan(y)).image
+        y = np.where(is_saturated, np.maximum((operator @ guess.reshape(-1, y.shape[-1])).reshape(y.shape), white), y)
+    found = run(y)
     if options.get("noise") is None and options.get("weights") is None:
         noise = _correlated_noise(y, found.noise)
         if noise > _UNDERSTATED * found.noise:
-            options["noise"] = noise
-            found = run(**options)
+            found = run(y, noise=noise)
     margins = (np.array(kernel.shape) - 1) // 2
     inner = found.image[*map(slice, margins, margins + sides)]
+    inner = np.minimum(inner, white) if is_saturated.any() else inner
     return found._replace(image=inner[..., 0] if axis is None else np.moveaxis(inner, -1, axis))
 
 
@@ -87,6 +93,8 @@ def from_kspace(kspace: Any, maps: Any = None, **options: Any) -> Reconstruction
     """
     kspace = dense(as_numbers("kspace", kspace, ndims=(2, 3, 4)))
     kspace = kspace[None] if kspace.ndim == 2 else kspace
+    if kspace.ndim == 3 and kspace.shape[-1] < min(kspace.shape[:-1]) and maps is None:
+        raise ValueError(f"kspace must have its coils first, but its shape is {kspace.shape}; move the last axis there")
     mask = np.any(np.abs(kspace) > 0, axis=0)
     if not mask.any():
         raise ValueError("kspace has no samples: it is all 0 or NaN")
@@ -101,55 +109,3 @@ def from_kspace(kspace: Any, maps: Any = None, **options: Any) -> Reconstruction
         maps = coil_maps(kspace, mask)
     found = solve(coil_sampling(mask, maps), kspace[:, mask], (*mask.shape, 1), channel_axis=-1, **options)
     return found._replace(image=found.image[..., 0])
-
-
-def from_sinogram(
-    sinogram: Any, angles: Any = None, *, centre: float | None = None, positive: bool = True, **options: Any
-) -> Reconstruction:
-    """A square slice, as wide as the detector, from parallel line integrals, (n_angles, n_detectors).
-
-    Parameters
-    ----------
-    sinogram : array
-        Attenuations: minus the logarithm of the transmission. NaN marks a dead detector.
-    angles : array, optional
-        In degrees. By default they divide a half turn evenly.
-    centre : float, optional
-        The detector behind the axis of rotation. By default it is found from the views' centres of mass.
-    positive, **options
-        As for `solve`.
-    """
-    sinogram = dense(as_numbers("sinogram", sinogram))
-    n_angles, width = sinogram.shape
-    angles = np.arange(n_angles) * 180 / n_angles if angles is None else as_numbers("angles", angles, ndims=(1,))
-    if len(angles) != n_angles:
-        hint = "; transpose it" if len(angles) == width else ""
-        raise ValueError(f"the sinogram must have a row for each of {len(angles)} angles, but has {n_angles}{hint}")
-    is_dead = np.isnan(sinogram)
-    check_finite("sinogram", sinogram, where=~is_dead)
-    check_finite("angles", angles)
-    if is_dead.any():
-        options.setdefault("weights", ~is_dead)
-    centre = rotation_centre(sinogram, angles) if centre is None else centre
-    operator = tomography((width, width), angles, n_detectors=width, centre=centre)
-    return solve(operator, sinogram, (width, width), positive=positive, **options)
-
-
-def rotation_centre(sinogram: Array, angles: Array) -> float:
-    """The object's centre of mass circles the axis, so each view's is `centre + a cos(angle) + b sin(angle)`.
-
-    That fails if the object leaves the detector, or the views are too few. The middle is then taken.
-    """
-    places = np.arange(sinogram.shape[1])
-    is_live = ~np.isnan(sinogram)
-    rows = is_live.any(axis=1)
-    views = np.array(
-        [np.interp(places, places[live], view[live]) for view, live in zip(sinogram[rows], is_live[rows], strict=True)]
-    )
-    masses, radians = views.sum(axis=-1), np.deg2rad(angles[rows].astype(float))
-    design = np.column_stack([np.ones(len(radians)), np.cos(radians), np.sin(radians)])
-    if len(views) < 3 or masses.std() >= _TRUNCATED * masses.mean() or np.linalg.matrix_rank(design) < 3:
-        return len(places) // 2
-    if np.mean(views[:, [0, -1]]) > _TRUNCATED * views.mean():
-        return len(places) // 2
-    return float(np.clip(np.linalg.lstsq(design, views @ places / masses)[0][0], 0, len(places)))

@@ -15,13 +15,16 @@ from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.progress import counting_steps
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import Layout
-from sparsuit.imaging.solver.choice import Wishes, best_image
+from sparsuit.imaging.solver.choice import Wishes
+from sparsuit.imaging.solver.outliers import without_outliers
 from sparsuit.imaging.solver.priors import from_denoiser
 from sparsuit.imaging.solver.problem import ImageProblem, image_problem
 from sparsuit.structures.graphs import check_shape
 
 # At this relative error, the image explains no more than half the energy of new measurements.
 _FAILED = math.sqrt(0.5)
+# With less power than this beyond it, a flat image is exact.
+_ROUNDING = 1e-18
 
 
 class Reconstruction(NamedTuple):
@@ -77,7 +80,7 @@ def solve(
 ) -> Reconstruction:
     """Recover an image, with its measurements' noise and an error on some that were held out.
 
-    It warns if that error shows that little was recovered.
+    It warns if that error is above 0.7, which shows that little was recovered.
 
     Parameters
     ----------
@@ -143,9 +146,9 @@ def solve(
 
 
 def _with_prior(problem: ImageProblem, wishes: Wishes) -> Reconstruction:
-    solved, power = best_image(problem, wishes)
+    solved, power = without_outliers(problem, wishes)
     image = solved.image.reshape(problem.shape) * problem.scale
-    error = math.sqrt(solved.held_out_error / power) if power > 1e-18 else 0.0  # else a flat image is exact
+    error = math.sqrt(solved.held_out_error / power) if power > _ROUNDING else 0.0
     return Reconstruction(image, math.sqrt(solved.noise) * problem.scale, error)
 
 

@@ -10,8 +10,9 @@ from scipy import fft, ndimage
 
 from sparsuit._runtime.types import Array
 
-# Blocks overlap by half, unless that makes more than this many.
-_ENOUGH = 10_000
+# Blocks start a third of their side apart, unless that makes more than this many. In an image that has been doubled
+# in size, they then all meet its noise in the same phase.
+_ENOUGH = 20_000
 # A block with this share of its pixels on a ground has lost too much of its noise.
 _GROUND_SHARE = 0.25
 # Noise hardly ever gives a block this many times the median energy. A speck or an edge does.
@@ -23,11 +24,17 @@ class Blocks(NamedTuple):
 
     means: Array
     cosines: Array  # (n_blocks, n_pixels - 1), from the lowest frequency to the highest
+    centres: Array  # (n_blocks, n_sides)
+    redundancy: float  # how many of them are worth one that shares no pixels
+
+    def take(self, rows: Array) -> "Blocks":
+        return Blocks(self.means[rows], self.cosines[rows], self.centres[rows], self.redundancy)
 
     @property
     def variance(self) -> float:
-        """Of their pixels."""
-        return float(np.var(self.means) + np.mean(self.cosines**2))
+        """Of their pixels, but for a few hot ones."""
+        energies = (self.means - np.median(self.means)) ** 2 + np.mean(self.cosines**2, axis=1)
+        return float(np.minimum(energies, np.quantile(energies, 0.97)).mean())
 
     def between(self, low: float, high: float) -> Array:
         """The cosines of those between two quantiles of that order, without outliers."""
@@ -68,7 +75,7 @@ def ground_of(channel: Array) -> Array:
 
 def blocks_of(plane: Array, shape: tuple[int, ...], is_ground: Array) -> Blocks:
     """Those that are off the ground."""
-    overlap = 2 if 2**plane.ndim * plane.size <= _ENOUGH * math.prod(shape) else 1
+    overlap = 3 if 3**plane.ndim * plane.size <= _ENOUGH * math.prod(shape) else 1
     steps = tuple(slice(None, None, -(-side // overlap)) for side in shape)
     windows = sliding_window_view(plane, shape)[steps]
     grid, pixels = windows.shape[: plane.ndim], windows.reshape(-1, math.prod(shape))
@@ -87,4 +94,5 @@ def blocks_of(plane: Array, shape: tuple[int, ...], is_ground: Array) -> Blocks:
     )
     surroundings = np.where(counts > 0, totals / np.maximum(counts, 1), energies)
     order = np.flatnonzero(is_live)[np.argsort(surroundings[is_live], kind="stable")]
-    return Blocks(means[order], cosines[order])
+    corners = np.transpose(np.unravel_index(order, grid)) * [each.step for each in steps]
+    return Blocks(means[order], cosines[order], corners + np.floor_divide(shape, 2), max(overlap**plane.ndim / 4, 1))

@@ -1,4 +1,4 @@
-"""Noise that depends on brightness, as that of photons does: `variance = gain * mean + floor`."""
+"""Noise that depends on brightness. For photons, `variance = gain * mean + floor`; for speckle, `share * mean^2`."""
 
 from typing import NamedTuple
 
@@ -52,12 +52,30 @@ class Gain(NamedTuple):
         return 2 / self.gain * np.sqrt(np.maximum(self.gain * values + self.floor + 3 / 8 * self.gain**2, 0))
 
 
+class Speckle(NamedTuple):
+    """A `Gain` for noise that multiplies the image, as in radar and ultrasound."""
+
+    share: float
+    dark: float  # below this, the logarithm gives way to a straight line
+    variance: float
+    are_counts: bool = False
+
+    def stabilised(self, channel: Array) -> Array:
+        even = np.arcsinh(channel / self.dark) / np.sqrt(self.share)
+        return np.subtract(even, typical_value(even), out=even)
+
+    def less(self, channel: Array, noise: Array) -> Array:
+        """The mean of a logarithm is too low by a constant, which the channel's own mean gives."""
+        clean = np.sinh(np.arcsinh(channel / self.dark) - noise * np.sqrt(self.share))
+        return clean * (channel.mean() / clean.mean())
+
+
 def typical_value(channel: Array) -> float:
     """The median of a few thousand pixels."""
     return float(np.median(channel.ravel()[:: channel.size // 4000 | 1]))
 
 
-def estimate_gain(channel: Array, block_shape: tuple[int, ...]) -> Gain:
+def estimate_gain(channel: Array, block_shape: tuple[int, ...]) -> Gain | Speckle:
     mean = float(channel.mean())
     if step := _photon_size(channel, block_shape):
         return Gain(step, -step * float(channel.min()), mean, are_counts=True)
@@ -69,9 +87,11 @@ def estimate_gain(channel: Array, block_shape: tuple[int, ...]) -> Gain:
         return even
     bins = [np.sort(rows) for rows in np.array_split(np.argsort(blocks.means, kind="stable"), _BINS)]
     levels = np.array([blocks.means[rows[: len(rows) // 2]].mean() for rows in bins]) - mean
-    variances = np.array([_fine_variance(Blocks(blocks.means[rows], blocks.cosines[rows])) for rows in bins])
+    variances = np.array([_fine_variance(blocks.take(rows)) for rows in bins])
     if not (variances.min() > 0 and np.ptp(levels) > np.sqrt(variances.min())):
         return even
+    if share := _speckle_share(levels + mean, variances):
+        return Speckle(share, (levels[0] + mean) / 2, share * float(np.mean(channel**2)) / (1 + share))
     design = np.column_stack([levels / np.ptp(levels), np.ones(_BINS)])
     line = np.linalg.lstsq(design / variances[:, None], np.ones(_BINS))[0]  # errors in variances are relative
     fitted, gain = design @ line, float(line[0] / np.ptp(levels))
@@ -80,6 +100,15 @@ def estimate_gain(channel: Array, block_shape: tuple[int, ...]) -> Gain:
     # The line must not reach zero among the blocks, or their pixels would be clipped to where it does.
     farthest = float(np.min(gain * blocks.means))
     return Gain(gain, max(float(line[1]) - gain * mean, -farthest), mean)
+
+
+def _speckle_share(means: Array, variances: Array) -> float:
+    """0 unless the variances follow a power of the means that is nearer 2 than 1."""
+    if means[0] <= 0 or variances.max() < _ALIKE * variances.min():
+        return 0.0
+    power = np.polyfit(np.log(means / means[0]), np.log(variances), 1)[0]
+    logs = np.log(variances / means**2)
+    return float(np.exp(logs.mean())) * (power > 1.5 and logs.std() < 2 * _SCATTER)
 
 
 def _fine_variance(blocks: Blocks) -> float:

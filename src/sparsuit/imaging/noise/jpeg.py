@@ -31,3 +31,13 @@ def rounding_error(plane: Array) -> float:
         jumps = np.abs(np.diff(lines, 3, axis=0)) / 2  # a step between rows 7 and 8 is in row 6 of these
         variances.append((jumps[6::8].mean() ** 2 - jumps[2::8].mean() ** 2) * np.pi / 4)
     return float(np.sqrt(max(np.mean(variances), 0)))
+
+
+def jpeg_variance(plane: Array, floor: float) -> float:
+    """Of the white noise that is best removed from a JPEG, whose plain parts have this variance at high frequencies.
+
+    With no noise, much of the error is detail that was lost, and half is worth removing. With noise, the rounding
+    gathers it into a few large values, which takes half as much again as the error.
+    """
+    half = rounding_error(plane) ** 2 / 2
+    return max(floor, half + 2 * min(floor, half))

@@ -1,7 +1,7 @@
-"""Noise that is correlated between neighbors, as after demosaicking, resampling or JPEG.
+"""Noise that is correlated between neighbors, as after demosaicking or resampling.
 
-Texture has a falling spectrum too. But noise is Gaussian, and as strong in one place as in another. A filter
-that correlates it also leaves no white noise, so blotches that stand on a level floor belong to the image.
+Texture has a falling spectrum too. But noise is Gaussian, and as strong in one place as in another. A filter that
+correlates it also leaves no white noise, so blotches that stand on a level floor belong to the image.
 """
 
 import math
@@ -12,21 +12,10 @@ from scipy import ndimage
 
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.noise.blocks import Blocks, cosine_basis, finest, frequency_order
+from sparsuit.imaging.noise.texture import fine_texture_share, texture_shares
 
-# The share of the blocks that noise is measured on. JPEG has rounded it away in the very plainest, so it takes more.
-_PLAINEST, _PLAINEST_IN_JPEG = 0.12, 0.15
-# The next such share is busier. The plainest hold about this part of the difference as texture.
-_NEXT, _TEXTURE_SHARE = 0.23, 0.2
-# Excess kurtosis, less its standard error, grows as the square of texture's share. Texture alone has at least this.
-_TEXTURE_KURTOSIS = 0.8
-# At the finest frequencies it has this much. Noise whose level varies a little has up to the second.
-_FINE_KURTOSIS, _SLIGHT_KURTOSIS = 2.5, 0.25
-# The most `_edginess` that noise has, and the least that texture alone has. JPEG's rounding adds to both.
-_EDGINESS, _JPEG_EDGINESS = (1.02, 1.09), (1.1, 1.2)
-# Kurtosis is averaged over so many frequencies.
-_SMOOTHING = 5
-# The margin for JPEG's rounding, for each unit of excess kurtosis up to 1. Twice as much does as well.
-_SPIKES = 1.5
+# Quantiles that bound the plainest blocks, and the next plainest. The first hold about this share of the difference.
+_PLAINEST, _NEXT, _TEXTURE_SHARE = 0.12, 0.35, 0.2
 # A spectrum within this ratio is taken as flat. It needs so many blocks to be known that well.
 _FLAT, _FEWEST_BLOCKS = 1.35, 400
 # A photograph's own grain has up to this share of its variance. The logarithms of a level spectrum vary by this much.
@@ -73,68 +62,46 @@ def white(variance: float) -> Spectrum:
     return Spectrum(np.array([variance]))
 
 
-def estimate_spectrum(blocks: Blocks, block_shape: tuple[int, ...], is_jpeg: bool) -> Spectrum:
+def white_floor(blocks: Blocks) -> float:
+    """The variance at the highest frequencies, in the plainer blocks if there are enough to choose from."""
     if not blocks.cosines.size:
-        return white(0.0)
-    if len(blocks.means) < _FEWEST_BLOCKS:
-        return white(np.mean(finest(blocks.between(0, 1)) ** 2))
-    cut = _PLAINEST_IN_JPEG if is_jpeg else _PLAINEST
-    plainest, fine = blocks.between(0, cut), finest(blocks.between(0, cut + _NEXT))
-    seen, busier = np.mean(plainest**2, axis=0), np.mean(blocks.between(cut, cut + _NEXT) ** 2, axis=0)
-    floor = np.mean(fine**2)
-    if not seen.min() > 0:
+        return 0.0
+    return float(np.mean(finest(blocks.between(0, _NEXT if _are_many(blocks) else 1)) ** 2))
+
+
+def estimate_spectrum(blocks: Blocks, block_shape: tuple[int, ...]) -> Spectrum:
+    floor = white_floor(blocks)
+    if not (blocks.cosines.size and _are_many(blocks)):
         return white(floor)
-    has_white_noise = floor > _GRAIN * blocks.variance and _is_level(seen, len(plainest))
+    plainest = blocks.between(0, _PLAINEST)
+    seen, count = np.mean(plainest**2, axis=0), len(plainest) / blocks.redundancy
+    has_white_noise = floor > _GRAIN * blocks.variance and _is_level(seen, count)
     is_all_blotches = _on_grid(seen, block_shape).mean() > _MOST * blocks.variance
-    if is_jpeg or not (has_white_noise or is_all_blotches):
-        variances = _coloured(plainest, busier, floor, block_shape, is_jpeg)
+    if seen.any() and not (has_white_noise or is_all_blotches):
+        busier = np.mean(blocks.between(_PLAINEST, _NEXT) ** 2, axis=0)
+        texture = np.maximum(texture_shares(plainest, count, block_shape) * seen, _TEXTURE_SHARE * (busier - seen))
+        variances = _on_grid(np.clip(seen - texture, np.minimum(seen, floor), seen), block_shape)
+        # Where texture hides the noise, that is as strong as at the frequencies above.
+        variances = np.minimum(_strongest_above(variances), _on_grid(seen, block_shape))
         if np.quantile(variances, 0.8) > _FLAT * floor:
             return Spectrum(variances)
-    texture_share = np.sqrt(max(_kurtoses(finest(plainest)).mean() - _SLIGHT_KURTOSIS, 0) / _FINE_KURTOSIS)
-    return white(floor * max(1 - texture_share, _LEAST_SHARE))
+    return white(floor * max(1 - fine_texture_share(plainest), _LEAST_SHARE))
 
 
-def _coloured(plainest: Array, busier: Array, floor: float, block_shape: tuple[int, ...], is_jpeg: bool) -> Array:
-    """The variances of the plainest blocks' cosines, less texture, as a grid of frequencies."""
-    seen, chance = np.mean(plainest**2, axis=0), np.sqrt(24 / len(plainest))
-    kurtoses = np.maximum(ndimage.uniform_filter1d(_kurtoses(plainest), _SMOOTHING) - chance, 0)
-    shares, margin = _jpeg_texture(kurtoses) if is_jpeg else (np.sqrt(kurtoses / _TEXTURE_KURTOSIS), 1.0)
-    edge_share = np.interp(_edginess(plainest, block_shape), _JPEG_EDGINESS if is_jpeg else _EDGINESS, (0, 1))
-    texture = np.maximum(np.maximum(shares, edge_share) * seen, _TEXTURE_SHARE * (busier - seen))
-    variances = _on_grid(np.clip(seen - texture, np.minimum(seen, floor), seen), block_shape)
-    # Where texture hides the noise, that is as strong as at the frequencies above.
-    return margin ** (1 - edge_share) * np.minimum(_strongest_above(variances), _on_grid(seen, block_shape))
+def plain_spectrum(blocks: Blocks, block_shape: tuple[int, ...]) -> Spectrum:
+    """That of the plainer blocks, for a plane that has no fine texture."""
+    seen = np.mean(blocks.between(0, 0.5) ** 2, axis=0) if blocks.cosines.size else np.zeros(1)
+    return Spectrum(_on_grid(seen, block_shape)) if seen.any() and _are_many(blocks) else white(seen.mean())
 
 
-def _kurtoses(cosines: Array) -> Array:
-    """For each frequency, beyond a Gaussian's."""
-    return np.mean((cosines**2 / np.mean(cosines**2, axis=0)) ** 2, axis=0) - 3
+def _are_many(blocks: Blocks) -> bool:
+    return len(blocks.means) >= _FEWEST_BLOCKS * blocks.redundancy
 
 
-def _edginess(cosines: Array, block_shape: tuple[int, ...]) -> float:
-    """The slopes' mean square over their squared mean size, beside a Gaussian's (Geary's ratio).
-
-    A cosine sums many small edges to a near Gaussian, but the slopes still show them.
-    """
-    pixels = (cosines @ cosine_basis(block_shape)[1:]).reshape(-1, *block_shape)
-    slopes = [np.abs(np.diff(pixels, axis=axis)) for axis in range(1, pixels.ndim) if pixels.shape[axis] > 1]
-    return float(np.mean([np.mean(each**2) / np.mean(each) ** 2 for each in slopes]) * 2 / np.pi)
-
-
-def _is_level(variances: Array, n_blocks: int) -> bool:
+def _is_level(variances: Array, n_blocks: float) -> bool:
     """Whether the upper half of the frequencies differ by little more than chance."""
-    return bool(np.var(np.log(variances[len(variances) // 2 :])) < 4 / n_blocks + _LEVEL**2)
-
-
-def _jpeg_texture(kurtoses: Array) -> tuple[float, float]:
-    """Texture's share of the variance, and a margin for the noise.
-
-    Rounding gathers the noise of high frequencies into a few large values, which the filter must be set for. Only the
-    lowest frequencies, which are rounded finely, still tell texture by its tails.
-    """
-    coarse = kurtoses[: math.ceil(len(kurtoses) / 5)].mean()
-    share = min(coarse / _TEXTURE_KURTOSIS, 1) ** 2
-    return share, 1 + (1 - share) * np.clip(_SPIKES * (np.median(kurtoses) - coarse), 0, _SPIKES)
+    upper = variances[len(variances) // 2 :]
+    return bool(upper.all() and np.var(np.log(upper)) < 4 / n_blocks + _LEVEL**2)
 
 
 def _on_grid(variances: Array, shape: tuple[int, ...]) -> Array:

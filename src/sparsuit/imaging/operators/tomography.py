@@ -17,7 +17,7 @@ from sparsuit.structures.graphs import check_shape
 def tomography(
     shape: Sequence[int], angles: Any, *, n_detectors: int | None = None, centre: float | None = None
 ) -> LinearOperator:
-    """Line integrals of an image, as a sinogram (n_angles, n_detectors): the transpose of scikit-image's `radon`.
+    """Line integrals of an image, as a sinogram (n_angles, n_detectors). It is scikit-image's `radon(image).T`.
 
     Parameters
     ----------

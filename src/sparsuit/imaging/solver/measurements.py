@@ -37,11 +37,9 @@ class Measurements:
         self._n_fitted, self._hidden = len(usable) - count, self.held_out
 
         # A' A's mean eigenvalue, and about its largest, from one step of the power method.
-        white = rng.choice([-1.0, 1.0], operator.shape[1])
+        white = rng.standard_normal(operator.shape[1])
         coloured = self.adjoint(measured := self.forward(white))
-        self.mean_gain = energy_of(measured) / len(white)
-        if not self.mean_gain:
-            raise ValueError("the operator is zero, so nothing was measured")
+        self.mean_gain = energy_of(measured) / energy_of(white)
         self.flat = self.forward(np.ones(len(white)))
         self._top_gain = max(energy_of(self.flat) / len(white), energy_of(coloured) / energy_of(measured))
 

@@ -20,10 +20,14 @@ class ImageProblem(NamedTuple):
 
     operator: Operator
     y: Array
-    usable: Array  # the indices of the measurements that have any weight
+    usable: Array  # the indices of the measurements that say anything of the image
     scale: float
     shape: tuple[int, ...]
     by_colour: tuple[Operator, Array] | None  # the operator and the columns of y, if each colour was measured alone
+
+    def without(self, is_dropped: Array) -> "ImageProblem":
+        kept, usable = ~is_dropped, self.usable[~is_dropped[self.usable]]
+        return self._replace(operator=_weighted(self.operator, kept), y=self.y * kept, usable=usable)
 
     def outside(self) -> Array:
         """The pixels that were left out on purpose, as where coil maps are zero.
@@ -67,8 +71,13 @@ def image_problem(given: Any, y: Any, shape: tuple[int, ...], weights: Any) -> I
         operator = _on_each_colour(operator, n_colours)
     if roots is not None:
         operator = _weighted(operator, roots.ravel())
-    usable, scale = np.arange(values.size) if roots is None else np.flatnonzero(roots), binary_scale(values)
-    return ImageProblem(operator, values.ravel() / scale, usable, scale, shape, by_colour)
+    # A row of zeros, as under a mask, measures nothing. Its perfect fit would pass for a lack of noise.
+    is_usable = operator.forward(np.random.default_rng(0).standard_normal(operator.shape[1])) != 0
+    if not is_usable.any():
+        raise ValueError("the operator is zero, so nothing was measured")
+    values = values.ravel() * is_usable
+    scale = binary_scale(values)
+    return ImageProblem(operator, values / scale, np.flatnonzero(is_usable), scale, shape, by_colour)
 
 
 def _root_weights(weights: Any, shape: tuple[int, ...], n_colours: int) -> Array | None:
