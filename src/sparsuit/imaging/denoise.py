@@ -72,7 +72,7 @@ def denoise(
     >>> float(np.std(denoise(noisy) - disc)) < 5
     True
     """
-    channels, layout, whitened = _whitened(image, noise, channel_axis)
+    channels, layout, whitened = analysed(image, noise, channel_axis)
     if len(whitened.planes):
         with counting_steps(progress):
             whitened.subtract(_noise_in(whitened, _PASSES[:1] if fast else _PASSES, n_jobs), channels)
@@ -81,10 +81,11 @@ def denoise(
 
 def estimate_noise(image: Any, *, channel_axis: int | None = None) -> float:
     """The standard deviation of the noise that `denoise` finds, as a mean over the pixels and the noisy channels."""
-    return _whitened(image, None, channel_axis)[2].deviation * (np.sqrt(2) if np.iscomplexobj(image) else 1)
+    return analysed(image, None, channel_axis)[2].deviation * (np.sqrt(2) if np.iscomplexobj(image) else 1)
 
 
-def _whitened(image: Any, noise: float | None, channel_axis: int | None) -> tuple[Array, Layout, Whitened]:
+def analysed(image: Any, noise: float | None, channel_axis: int | None) -> tuple[Array, Layout, Whitened]:
+    """The image's channels and their layout, and its noise."""
     array, layout = as_image(image, channel_axis)
     check_finite("image", array)
     # The real and imaginary parts share a complex pixel's noise.

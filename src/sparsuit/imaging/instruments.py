@@ -8,7 +8,7 @@ from sparsuit._runtime.checks import as_numbers, check_count, check_finite, dens
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import as_image
 from sparsuit.imaging.coil_maps import coil_maps
-from sparsuit.imaging.denoise import estimate_noise
+from sparsuit.imaging.denoise import analysed
 from sparsuit.imaging.noise.jpeg import looks_like_jpeg, rounding_error
 from sparsuit.imaging.operators.camera import as_kernel, downsampling
 from sparsuit.imaging.operators.fourier import coil_sampling
@@ -54,6 +54,7 @@ def enlarge(
         raise ValueError(f"a blur's kernel must have a positive sum, not {kernel.sum():g}")
     sides = np.multiply(y.shape[:-1], factor)
     scene = tuple((sides + kernel.shape - 1).tolist())
+    options = {name: value for name, value in options.items() if value is not None}
     if np.isnan(y).any():
         options.setdefault("weights", ~np.isnan(y))
     operator = downsampling(scene, factor, kernel / kernel.sum())
@@ -64,10 +65,13 @@ def enlarge(
         return solve(operator, values, (*scene, y.shape[-1]), channel_axis=-1, **options | own)
 
     if is_saturated.any():  # those pixels are at least as bright as they seem, and the others say by how much
-        guess = run(y, weights=~is_saturated & ~np.isnan(y)).image
-        y = np.where(is_saturated, np.maximum((operator @ guess.reshape(-1, y.shape[-1])).reshape(y.shape), white), y)
-    found = run(y)
-    if options.get("noise") is None and options.get("weights") is None:
+        found = run(
+            y, weights=np.reshape(options.get("weights", np.ones(y.shape)), (*y.shape[:-1], -1)) * ~is_saturated
+        )
+        predicted = (operator @ found.image.reshape(-1, y.shape[-1])).reshape(y.shape)
+        y = np.where(is_saturated, np.maximum(predicted, white), y)
+    found = run(y, noise=found.noise) if is_saturated.any() else run(y)
+    if "noise" not in options and "weights" not in options:
         noise = _correlated_noise(y, found.noise)
         if noise > _UNDERSTATED * found.noise:
             found = run(y, noise=noise)
@@ -82,7 +86,8 @@ def _correlated_noise(image: Array, white: float) -> float:
     brightness = image.real.mean(axis=-1)
     if looks_like_jpeg(brightness):
         return rounding_error(brightness)
-    return min(estimate_noise(image, channel_axis=-1), _MOST_CORRELATED * white)
+    noise = analysed(image, None, -1)[2]
+    return white if all(each.is_white for each in noise.spectra) else min(noise.deviation, _MOST_CORRELATED * white)
 
 
 def from_kspace(kspace: Any, maps: Any = None, **options: Any) -> Reconstruction:

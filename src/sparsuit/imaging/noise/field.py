@@ -9,6 +9,8 @@ from sparsuit.imaging.noise.blocks import Blocks
 # A block is taken for pure noise if its lower half of frequencies has under this many times the upper half's energy.
 # The test ignores the block's size, so the sizes of those that pass are not biased.
 _WHITE = 1.4
+# A hot pixel is white too, but gives its block over this many times the median energy.
+_HOT = 25.0
 # The level can be followed only if this share of the blocks pass, and this many.
 _LEAST_SHARE, _FEWEST = 0.15, 60
 # The level is smoothed over this many blocks' sides.
@@ -23,12 +25,10 @@ def noise_field(blocks: Blocks, block_shape: tuple[int, ...], sides: tuple[int, 
         return None
     lower, upper = (np.mean(half**2, axis=1) for half in np.array_split(blocks.cosines.astype(float), 2, axis=1))
     is_noise = (lower < _WHITE * upper) & (lower > 0)
+    is_noise &= upper < _HOT * np.median(upper)
     if np.count_nonzero(is_noise) < max(_LEAST_SHARE * len(lower), _FEWEST):
         return None
-    logs, grid = (
-        np.log(lower + upper, where=is_noise, out=np.zeros(len(lower)))[is_noise],
-        np.floor_divide(sides, block_shape),
-    )
+    logs, grid = np.log((lower + upper)[is_noise]), np.floor_divide(sides, block_shape)
     cells = np.ravel_multi_index(np.minimum(blocks.centres[is_noise] // block_shape, grid - 1).T, grid)
     totals, counts = (
         np.bincount(cells, each, grid.prod()).reshape(grid) for each in (logs - logs.mean(), np.ones(len(logs)))

@@ -14,7 +14,7 @@ from sparsuit.imaging.solver.measurements import Fit, Measurements
 from sparsuit.imaging.solver.priors import NonLocal, Prior
 from sparsuit.imaging.solver.problem import ImageProblem
 from sparsuit.imaging.solver.rounds import BRISK, SLOW, Plan, Solved, anneal
-from sparsuit.imaging.solver.smooth import flattening, is_blind, smooth_fit, with_long_waves_fitted
+from sparsuit.imaging.solver.smooth import flattening, has_wide_hole, is_blind, smooth_fit, with_long_waves_fitted
 
 # The mean square of a few hundred heavy-tailed errors can be off by this factor by chance.
 _CLEARLY = 1.5
@@ -54,8 +54,8 @@ def best_image(problem: ImageProblem, wishes: Wishes) -> tuple[Solved, float]:
     plains = [_plain(problem, wishes, is_complex) for is_complex in kinds]
     if plains[0].misfit > _CLEARLY * plains[-1].misfit:
         plains.pop(0)
-    data, is_outside = plains[0].data, problem.outside()
-    plan = _plan(wishes, is_blind(data, wishes.layout, is_outside))
+    data, (is_outside, is_missing) = plains[0].data, problem.unseen()
+    plan = _plan(wishes, has_wide_hole(wishes.layout, is_missing) or is_blind(data, wishes.layout, is_outside))
     solved = _solved(plains[0], wishes, plan)
     # A slight phase shows only now: a real image cannot meet even the measurements that it is fitted to.
     if len(plains) > 1 and _misses(solved) and not _misses(rival := _solved(plains[1], wishes, plan)):
@@ -94,7 +94,8 @@ def _solved(plain: _Plain, wishes: Wishes, plan: Plan) -> Solved:
         solved = anneal(data, plan, fit.image if start is None else start, contrast, noise)
         if solved.held_out_error <= _CLEARLY * errors[1] or not len(data.held_out):
             if data.flat_gain < _HIGH_PASS:
-                return solved._replace(image=with_long_waves_fitted(data, wishes.layout, solved.image))
+                level = fit.image.mean() - solved.image.mean()  # which the prior lets drift
+                return solved._replace(image=with_long_waves_fitted(data, wishes.layout, solved.image + level))
             return solved
     data.restore()
     return Solved(smooth_fit(data, wishes.layout, start).image, noise, *errors)

@@ -29,20 +29,20 @@ class ImageProblem(NamedTuple):
         kept, usable = ~is_dropped, self.usable[~is_dropped[self.usable]]
         return self._replace(operator=_weighted(self.operator, kept), y=self.y * kept, usable=usable)
 
-    def outside(self) -> Array:
-        """The pixels that were left out on purpose, as where coil maps are zero.
+    def unseen(self) -> tuple[Array, Array]:
+        """Of the pixels that no measurement sees: those that lie outside the object, and those that are missing.
 
-        If each measurement is local, as under a mask, a pixel that none sees is only missing, and is to be filled.
+        If each measurement spans the image, as in MRI, they were left out on purpose. Under a mask, they are missing.
         """
         m, n = self.operator.shape
         echo = np.abs(self.operator.adjoint(np.random.default_rng(0).standard_normal(m)))
         is_unseen = echo <= _UNSEEN * np.sqrt(np.mean(echo**2))
         if not is_unseen.any():
-            return is_unseen
+            return is_unseen, is_unseen
         row = np.abs(self.operator.adjoint(np.eye(1, m, self.usable[len(self.usable) // 2])[0]))
         n_colours = 1 if self.by_colour is None else self.by_colour[1].shape[1]
         is_global = 2 * n_colours * np.count_nonzero(row > _UNSEEN * row.max()) > n - np.count_nonzero(is_unseen)
-        return is_unseen & is_global
+        return is_unseen & is_global, is_unseen & (not is_global)
 
 
 def image_problem(given: Any, y: Any, shape: tuple[int, ...], weights: Any) -> ImageProblem:

@@ -3,11 +3,12 @@
 import functools
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from sparsuit._runtime.norms import energy_of
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import Layout
+from sparsuit.imaging.operators.flat import placed
 from sparsuit.imaging.solver.measurements import Fit, Measurements
 from sparsuit.imaging.solver.priors import Prior
 
@@ -16,8 +17,10 @@ _PENALTY = 0.005
 _STEPS, _PROBE_STEPS = 12, 8
 # The squared frequencies, in radians, of waves of about 200, 30 and 14 pixels.
 _LONGEST, _LONG, _SHORT = 0.001, 0.05, 0.2
-# An operator is blind if it loses this share of the energy of random long waves.
-_BLIND = 0.04
+# An operator is blind if it loses this share of the energy of random long waves, and sees that part this faintly.
+_LOST, _FAINT = 0.005, 0.2
+# A hole of this side is wider than the first patches.
+_WIDE_HOLE = 11
 # Slopes below this share of the level are flattened, and steeper ones count for ever less, as edges.
 _GENTLE = 0.1
 
@@ -41,14 +44,25 @@ def smooth_fit(data: Measurements, layout: Layout, start: Array | None = None, n
 def is_blind(data: Measurements, layout: Layout, is_outside: Array) -> bool:
     """Whether some long waves leave hardly a trace, as in tomography from a limited angle."""
     white = np.random.default_rng(0).standard_normal(layout.shape)
-    gains = (_squared_frequencies(layout.sides) + _LONG) ** -3.0
+    gains = (1 + _squared_frequencies(layout.sides) / _LONG) ** -3.0
     gains.flat[0] = 0
     waves = np.where(is_outside, 0, _filtered_image(layout, gains, white))
-    found = smooth_fit(data.of(waves), layout, n_steps=_PROBE_STEPS).image
-    # Any blur is blind to the image's rim.
-    middle = slice(None), *(slice(side // 10, side - side // 10) for side in layout.sides)
-    lost, given = (layout.split(np.where(is_outside, 0, each))[middle] for each in (found - waves, waves))
-    return energy_of(lost) > _BLIND * energy_of(given)
+    found = smooth_fit(probe := data.of(waves), layout, n_steps=_PROBE_STEPS).image
+    error = np.where(is_outside, 0, found - waves)
+    middle = slice(None), *(slice(side // 10, side - side // 10) for side in layout.sides)  # any blur loses the rim
+    inner = placed(layout.split(error)[middle], middle, layout.split(error).shape)
+    if energy_of(_filtered(inner, gains)) <= _LOST * energy_of(layout.split(waves)[middle]):
+        return False
+    lost = _filtered_image(layout, gains, error)
+    # Too few measurements also lose long waves, but they do see them.
+    return energy_of(data.forward(lost)) * energy_of(waves) < _FAINT * energy_of(probe.y) * energy_of(lost)
+
+
+def has_wide_hole(layout: Layout, is_missing: Array) -> bool:
+    deep = is_missing.any() and ndimage.minimum_filter(
+        layout.split(is_missing).all(axis=0), _WIDE_HOLE, mode="constant"
+    )
+    return bool(np.any(deep))
 
 
 def with_long_waves_fitted(data: Measurements, layout: Layout, image: Array) -> Array:
