@@ -184,6 +184,14 @@ def selective(image, observed):
     return filled.astype(float)
 
 
+def better_selective(given, image, observed):
+    """Its fast setting is often the better one."""
+    fast = np.zeros(image.shape, np.uint8)
+    cv2.xphoto.inpaint(np.uint8(image * observed), 255 * np.uint8(observed), fast, cv2.xphoto.INPAINT_FSR_FAST)
+    slow = joblib.Memory(given.cache, verbose=0).cache(selective)(image, observed)
+    return max(fast.astype(float), slow, key=partial(psnr, image))
+
+
 def gaps(given):
     header("256 x 256", "dB", "Biharmonic", "FSR", "Over the better", "Unseen only", "s")
     for name, make in problems.GAPS.items():
@@ -191,10 +199,7 @@ def gaps(given):
         for seed, image in enumerate(set12(given.data, each, 256) for each in PHOTOGRAPHS):
             observed = make(image.shape, np.random.default_rng(seed))
             found, seconds = timed(partial(imaging.inpaint, image, observed=observed, n_jobs=1))
-            theirs = (
-                inpaint_biharmonic(image * observed, ~observed),
-                joblib.Memory(given.cache, verbose=0).cache(selective)(image, observed),
-            )
+            theirs = inpaint_biharmonic(image * observed, ~observed), better_selective(given, image, observed)
             results.append([*(psnr(image, each) for each in (found, *theirs)), seconds])
         ours, *theirs, seconds = np.transpose(results)
         gains = ours - np.max(theirs, axis=0)
