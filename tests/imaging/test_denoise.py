@@ -90,6 +90,15 @@ def test_noise_in_an_image_that_was_doubled(rng, order):
     assert psnr(clean, imaging.denoise(noisy)) > psnr(clean, ndimage.gaussian_filter(noisy, 1)) + 2
 
 
+@pytest.mark.parametrize("slope", [1, -1])
+def test_pixels_beyond_the_range_where_noise_was_measured_are_kept(rng, slope):
+    noisy = 1000 + PHOTOGRAPH + np.sqrt(400 + 3 * slope * (PHOTOGRAPH - 128)) * rng.standard_normal(PHOTOGRAPH.shape)
+    noisy[:20, :20], noisy[100:102, 100:102] = 0, 3000
+    clean = imaging.denoise(noisy)
+    assert_allclose(clean[:20, :20], 0, atol=50)
+    assert_allclose(clean[100:102, 100:102], 3000, atol=100)
+
+
 def test_a_clean_jpeg_loses_its_blocks():
     stored = as_jpeg(PHOTOGRAPH, 30)
     assert psnr(PHOTOGRAPH, imaging.denoise(stored)) > psnr(PHOTOGRAPH, stored) + 0.5

@@ -18,7 +18,7 @@ _NOISE = click.option(
 @command
 @click.argument("image", type=PATH)
 @_NOISE
-@click.option("--fast", is_flag=True, help="Half the time, for about 0.2 dB.")
+@click.option("--fast", is_flag=True, help="Nearly half the time, for 0.2 to 0.9 dB.")
 def denoise(run: Run, image: Path, noise: float | None, fast: bool) -> None:
     """Remove the noise from an image, a stack or a volume. Without --out, it writes IMAGE-denoised beside it.
 

@@ -50,7 +50,7 @@ def denoise(
     channel_axis : int, optional
         The axis of the colours or bands. By default, beside two or more sides, a last or else a first of up to 4.
     fast : bool
-        Stop after two passes of four. That halves the time, and costs about 0.2 dB.
+        Stop after two passes of four. That nearly halves the time, and costs 0.2 to 0.9 dB, the more for strong noise.
     n_jobs : int, optional
         Threads; by default all the cores.
     progress : bool

@@ -13,7 +13,8 @@ _BINS, _FEWEST_BLOCKS = 8, 20
 _ALIKE = 1.5
 # Texture also differs between dark and bright parts, but does not keep within this share of a line.
 _SCATTER = 0.2
-
+# In deviations of the noise.
+_FAR = 2.0
 # Counts with under this share of zeros are high enough for the line to be fitted.
 _ZEROS = 0.01
 
@@ -46,7 +47,10 @@ class Gain(NamedTuple):
         least = np.sqrt(3 / 2)  # the transform of no photons
         root = np.maximum(np.sign(self.gain) * (self._anscombe(channel) - noise), least)
         photons = root**2 / 4 - 1 / 8 + (least / 4 + (5 / 8 * least / root - 11 / 8) / root) / root
-        return self.gain * (photons - photons.mean()) + channel.mean()
+        # Pixels far below no photons at all, such as a black ground, are no noisy counts, and stay as they are.
+        is_beyond = self.gain * channel + self.floor < -_FAR * abs(self.gain) * np.sqrt(self.variance)
+        change = np.where(is_beyond, 0, self.gain * photons - self.floor / self.gain - channel)
+        return channel + change - ~is_beyond * (change.sum() / np.count_nonzero(~is_beyond))
 
     def _anscombe(self, values: Array | float) -> Array:
         return 2 / self.gain * np.sqrt(np.maximum(self.gain * values + self.floor + 3 / 8 * self.gain**2, 0))
@@ -98,7 +102,7 @@ def estimate_gain(channel: Array, block_shape: tuple[int, ...]) -> Gain | Speckl
     if fitted.min() <= 0 or fitted.max() < _ALIKE * fitted.min() or np.std(variances / fitted) > _SCATTER:
         return even
     # The line must not reach zero among the blocks, or their pixels would be clipped to where it does.
-    farthest = float(np.min(gain * blocks.means))
+    farthest = float(np.min(gain * (blocks.means if gain > 0 else channel)))
     return Gain(gain, max(float(line[1]) - gain * mean, -farthest), mean)
 
 
