@@ -97,16 +97,13 @@ class Graph(CompiledStructure):
         sources = np.repeat(np.arange(self.n_features, dtype=np.int32), np.diff(adjacency.indptr))
         is_kept = is_ordinary[sources] & is_ordinary[adjacency.indices]
         sources, targets = sources[is_kept], adjacency.indices[is_kept]
-        edges = np.column_stack([sources, targets])[sources < targets]
-        # The search sums blocks fastest where like ones follow each other, as a grid's edges along one axis do.
-        edges = edges[np.argsort(edges[:, 1] - edges[:, 0], kind="stable")]
+        edges = Sets.padded(np.column_stack([sources, targets])[sources < targets])
         neighbors = Sets.with_sizes(np.bincount(sources, minlength=self.n_features), targets)
         centres = np.flatnonzero(neighbors.sizes > 1)
-        centres = centres[np.argsort(neighbors.sizes[centres], kind="stable")]
         around = neighbors.take(centres)
         n_below = np.bincount(sources[targets < sources], minlength=self.n_features)[centres]
         stars = Sets.with_sizes(around.sizes + 1, np.insert(around.members, around.starts[:-1] + n_below, centres))
-        return Sets.join([Sets.singletons(self.n_features), Sets.padded(edges), stars])
+        return Sets.join([Sets.singletons(self.n_features), edges, stars])
 
 
 class Grid(Graph):
@@ -128,9 +125,7 @@ class Grid(Graph):
             sides, parts = _SIDES[: 2 if extents.sum() == 2 else 1], [super()._own_blocks()]
         for side in sides:
             box = np.array(list(itertools.product(*(range(side if extent else 1) for extent in extents))))
-            boxes = self._placements(box)
-            n_outside = np.count_nonzero(boxes < 0, axis=1).astype(np.uint8)
-            parts.append(Sets.padded(boxes[np.argsort(n_outside, kind="stable")]))
+            parts.append(Sets.padded(self._placements(box)))
         return Sets.join(parts)
 
     def _placements(self, offsets: Array) -> Array:
