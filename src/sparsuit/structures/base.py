@@ -110,10 +110,12 @@ class CompiledStructure(Structure):
         return self._pricing_of(self._given_blocks(self.blocks() if blocks is None else blocks))
 
     def _own_pricing(self) -> Pricing:
-        costs = self.cost_model()
-        return Pricing(
-            make_moves(costs, self._own_blocks(), self.n_features, drops_features=not costs.pieces_are_blocks)
-        )
+        costs, blocks = self.cost_model(), self._in_search_order(self._own_blocks())
+        return Pricing(make_moves(costs, blocks, self.n_features, drops_features=not costs.pieces_are_blocks))
+
+    def _in_search_order(self, blocks: Sets) -> Sets:
+        """Blocks that have names must keep their order."""
+        return blocks
 
     def _pricing_of(self, blocks: Sets) -> Pricing:
         return Pricing(make_moves(self.cost_model(), blocks, self.n_features, drops_features=False))

@@ -105,6 +105,11 @@ class Graph(CompiledStructure):
         stars = Sets.with_sizes(around.sizes + 1, np.insert(around.members, around.starts[:-1] + n_below, centres))
         return Sets.join([Sets.singletons(self.n_features), edges, stars])
 
+    def _in_search_order(self, blocks: Sets) -> Sets:
+        """The search sums blocks fastest where like ones follow each other, as a grid's edges along one axis do."""
+        sizes, spans = blocks.sizes, blocks.members[blocks.starts[1:] - 1] - blocks.members[blocks.starts[:-1]]
+        return blocks.take(np.lexsort((spans * (isinstance(self, Grid) | (sizes == 2)), sizes)))
+
 
 class Grid(Graph):
     """Pixels or voxels in C order, each joined to the next along every axis."""
