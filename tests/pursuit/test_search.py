@@ -2,6 +2,8 @@
 
 import itertools
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,6 @@ from scipy.optimize import nnls
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import sparsuit as ss
-from benchmarks.random_problems import random_problem
 from sparsuit import datasets, imaging
 from sparsuit.metrics import relative_error
 from sparsuit.pursuit.code_length import prior_bits
@@ -203,7 +204,9 @@ def test_a_large_matrix_may_have_a_column_of_any_size(rng, value):
 
 def test_a_long_search_among_decays_stays_finite():
     """Rounding can make columns look independent of a nearly singular support."""
-    problem = random_problem(672)
+    problem = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "random_problems.py"))["random_problem"](
+        672
+    )
     fit = ss.struct_omp(problem.A, problem.y, problem.structure)
     assert problem.name.startswith("decay")
     assert np.linalg.norm(problem.A @ fit.coef - problem.y) < 0.005 * np.linalg.norm(problem.y)
