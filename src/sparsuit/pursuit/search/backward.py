@@ -102,10 +102,11 @@ def _naming_after_refund(search: Search) -> float:
 
 @inline
 def _loss(search: Search, unit: int) -> float:
+    worth = search.worth  # LLVM 15 miscompiles a loop that reads this field under a condition
     support = search.support
     if support.moves.drops_features:
-        return search.worth[unit]
+        return worth[unit]
     loss = 0.0
     for feature in members_of(support.moves.blocks, unit):
-        loss += search.worth[feature] if support.n_holders[feature] == 1 else 0.0
+        loss += worth[feature] if support.n_holders[feature] == 1 else 0.0
     return loss
