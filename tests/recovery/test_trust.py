@@ -127,6 +127,14 @@ def test_a_smooth_signal_is_not_made_of_spikes(kind, rng):
     assert relative_error(x, fit.coef) < 1.5 * best_ridge_error(A, y, x)
 
 
+@pytest.mark.parametrize("shape", [(144,), (9, 16)])
+def test_a_smooth_signal_needs_few_measurements(shape, rng):
+    x = np.exp(-np.sum((np.indices(shape).T / shape - 0.4) ** 2, axis=-1).T * 6).ravel() - 0.5
+    A = rng.standard_normal((50, 144))
+    y = noisy(A @ x, 0.01, rng)
+    assert relative_error(x, ss.recover(A, y, ss.Grid(shape)).coef) < 0.2 * best_ridge_error(A, y, x)
+
+
 def test_a_large_blur_as_an_operator_or_a_sparse_matrix(rng):
     offsets = np.arange(-12, 13)
     A = sparse.diags_array(

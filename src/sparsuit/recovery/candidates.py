@@ -11,6 +11,7 @@ from sparsuit.recovery.regions import ridge_on_regions
 from sparsuit.recovery.ridge import made_positive, ridge_estimate, ridge_is_far_behind
 from sparsuit.recovery.sampled import best_walk
 from sparsuit.recovery.single import best_support
+from sparsuit.recovery.smooth import with_smooth_rival
 from sparsuit.recovery.task import Task
 
 # A walk that leaves this share of the measurements spare is not short of them, so message passing has nothing to add.
@@ -39,9 +40,12 @@ def all_candidates(task: Task) -> Iterator[Estimate]:
     ridge = ridge_estimate(task)
     plain = local if local and local.bits < ridge.bits else ridge
     leader = walk if walk and walk.bits < plain.bits - _head_start(task, plain) else plain
-    yield made_positive(task, ridge) if shared.positive and leader is ridge else leader
     if leader is not ridge:
+        yield leader
         yield ridge
+    else:
+        leader = made_positive(task, ridge) if shared.positive else with_smooth_rival(task, ridge)
+        yield leader
     if not (is_enough and (leader is walk or single.has_stand_ins)):
         to_beat = min(task.score(each).error for each in (leader, walk or single.estimate))
         passing = Passing(task, pursuits, leader, to_beat, single.has_stand_ins)

@@ -130,8 +130,8 @@ def _signal_to_noise(values: Array, top: float, power: Array | float, ridge: Arr
     return (values / top) ** power / ridge
 
 
-def _make_grid(values: Array, nodes: Array, counts: Array) -> _Grid:
-    top, grid = values.max(initial=1e-300), (_POWERS[:, None, None], _RIDGES[:, None])
+def _make_grid(values: Array, nodes: Array, counts: Array, powers: Array = _POWERS) -> _Grid:
+    top, grid = values.max(initial=1e-300), (powers[:, None, None], _RIDGES[:, None])
     unfitted = 1 / (1 + _signal_to_noise(values, top, *grid))
     at_nodes = unfitted if nodes is values else 1 / (1 + _signal_to_noise(nodes, top, *grid))
     return _Grid(unfitted, at_nodes @ counts, -np.log(at_nodes) @ counts)
@@ -139,7 +139,7 @@ def _make_grid(values: Array, nodes: Array, counts: Array) -> _Grid:
 
 def _exact_grid(shared: Shared, index: int, as_given: bool, is_fine: bool) -> _Grid:
     values = shared.once(decomposition, index, as_given, is_fine).values
-    return _make_grid(values, values, np.ones(len(values)))
+    return _make_grid(values, values, np.ones(len(values)), _POWERS if shared.tries_steeper else _POWERS[:1])
 
 
 def _fit(spectrum: Spectrum, noise: Array | None, grid: _Grid | None, divisors: Array, m: int) -> _Fit:

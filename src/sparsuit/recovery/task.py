@@ -28,6 +28,7 @@ class Shared:
 
     def __init__(self, problem: Problem, structure: Structure, *, positive: bool = False) -> None:
         self.problem, self.structure, self.positive = problem, structure, positive
+        self.tries_steeper = True  # whether a dense signal may be weak where A is
         self._made: dict[Any, Any] = {}
 
     def once(self, make: Callable[..., Value], *arguments: Any) -> Value:

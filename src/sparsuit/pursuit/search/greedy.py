@@ -136,7 +136,7 @@ def _grow(search: Search) -> bool:
             state.n_steps += 1
         if is_strict or _take_stock(search, not state.refit) != _GOES_ON:
             break
-        if fit.energy < _FRESH_ENERGY * first_energy or state.n_rechecked > _FRESH_FEATURES * len(search.worth):
+        if _is_stale(search, first_energy):
             break
         if state.refit and request.keeps != LAST:  # only a refit can confirm a new best, so stop just past one
             lowest_cost = min(lowest_cost, cost(search))
@@ -144,6 +144,13 @@ def _grow(search: Search) -> bool:
             if lowest_cost < state.best_cost and cost(search) > lowest_cost + margin:
                 break
     return has_grown
+
+
+@inline
+def _is_stale(search: Search, first_energy: float) -> bool:
+    """Whether the ranking, made at this energy, overrates so many blocks that a new one is quicker."""
+    has_fallen = search.fit.state.energy < _FRESH_ENERGY * first_energy
+    return has_fallen or search.state.n_rechecked > _FRESH_FEATURES * len(search.worth)
 
 
 @routine
@@ -226,9 +233,11 @@ def _trade(search: Search) -> None:
 
 @inline
 def _add_while_it_pays(search: Search) -> None:
-    rank_blocks(search, search.request.projected)
-    before = np.inf
+    before = first_energy = np.inf
     while cost(search) < before and _limit_reached(search) == _GOES_ON:
+        if first_energy == np.inf or (not search.state.refit and _is_stale(search, first_energy)):
+            rank_blocks(search, search.request.projected)
+            first_energy = search.fit.state.energy
         before = cost(search)
         block = best_block(search, False)
         if block >= 0:
