@@ -13,6 +13,7 @@ from .estimators.clustering import SubspaceClustering as SubspaceClustering
 from .estimators.coder import OMPCoder as OMPCoder
 from .estimators.structured import StructuredClassifier as StructuredClassifier
 from .estimators.structured import StructuredRegressor as StructuredRegressor
+from .estimators.survival import StructuredSurvival as StructuredSurvival
 from .pursuit.self_express import self_express as self_express
 from .pursuit.struct_omp import StructuredFit as StructuredFit
 from .pursuit.struct_omp import struct_omp as struct_omp

@@ -6,10 +6,17 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from sparsuit._runtime.checks import as_numbers, plain_array
+from sparsuit._runtime.checks import as_numbers, check_finite, plain_array
+from sparsuit._runtime.compiler.jit import kernel
 from sparsuit._runtime.types import Array
 
-__all__ = ["clustering_accuracy", "exact_feature_selection", "exact_feature_selection_rate", "relative_error"]
+__all__ = [
+    "clustering_accuracy",
+    "concordance",
+    "exact_feature_selection",
+    "exact_feature_selection_rate",
+    "relative_error",
+]
 
 
 def clustering_accuracy(labels_true: Any, labels: Any) -> float:
@@ -69,3 +76,53 @@ def _labels(name: str, given: Any) -> Array:
     if labels.ndim != 1 or len(labels) == 0:
         raise ValueError(f"{name} must hold one label for each point, but its shape is {labels.shape}")
     return labels
+
+
+def concordance(events: Any, times: Any, risks: Any, weights: Any = None) -> float:
+    """Harrell's index: among pairs in which one row's event is known to come first, the share where its risk is higher.
+
+    Equal risks count as half. A pair weighs the product of its rows' `weights`.
+
+    Examples
+    --------
+    >>> concordance([1, 1, 0], [1.0, 2.0, 3.0], [0.9, 0.1, 0.1])
+    0.8333333333333334
+    """
+    given = {
+        "events": events,
+        "times": times,
+        "risks": risks,
+        "weights": np.ones(len(times)) if weights is None else weights,
+    }
+    columns = [as_numbers(name, values, ndims=(1,)).astype(np.float64) for name, values in given.items()]
+    for name, column in zip(given, columns, strict=True):
+        check_finite(name, column)
+        if len(column) != len(times):
+            raise ValueError(f"there are {len(times)} times, but {len(column)} {name}")
+    order = np.lexsort((columns[0], -columns[1]))
+    events, times, risks, weights = (column[order] for column in columns)
+    ranks = np.unique(risks, return_inverse=True)[1]
+    agreeing, n_pairs = _count_pairs(events, times, ranks, weights, np.zeros(len(ranks) + 2))
+    if not n_pairs:
+        raise ValueError("no event is known to come before another row's, so there is no pair to compare")
+    return agreeing / n_pairs
+
+
+@kernel
+def _count_pairs(events: Array, times: Array, ranks: Array, weights: Array, tree: Array) -> tuple[float, float]:
+    """From the last time back, censored rows first. Fenwick's tree sums the rows that outlasted this one, by rank."""
+    agreeing = n_pairs = outlasting = 0.0
+    n_added = 0
+    for row in range(len(times)):
+        while events[row] and (times[n_added] > times[row] or not events[n_added]):
+            node = ranks[n_added] + 1
+            while node < len(tree):
+                tree[node] += weights[n_added]
+                node += node & -node
+            outlasting, n_added = outlasting + weights[n_added], n_added + 1
+        for node in ranks[row], ranks[row] + 1:  # below its rank, and up to it
+            while events[row] and node:
+                agreeing += weights[row] * tree[node] / 2
+                node -= node & -node
+        n_pairs += weights[row] * outlasting * (events[row] != 0)
+    return agreeing, n_pairs

@@ -1,116 +1,261 @@
 """Structured feature selection as a regressor and a classifier."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax, xlogy
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_array
+from sklearn.metrics import r2_score
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from sparsuit._runtime.checks import plain_array
-from sparsuit._runtime.memory import check_fits
-from sparsuit._runtime.types import Array, Matrix
-from sparsuit.estimators.selection import StructuredModel
-from sparsuit.selection.losses import LogisticLoss, Loss, SquaredLoss
-from sparsuit.selection.select import Linear
+from sparsuit._runtime.types import Array
+from sparsuit.estimators.selection import Rows, StructuredModel, check_length
+from sparsuit.selection.losses import CountLoss, LogisticLoss, Loss, SquaredLoss
+from sparsuit.selection.select import Linear, Selection
+from sparsuit.selection.student import StudentLoss
 
-# A Newton step couples every pair of classes, so its time grows with the cube of their number.
-_MAX_CLASSES = 100
+# A target with more distinct values than this is far likelier to be an amount or an ID.
+_MAX_CLASSES = 200
+_LOSSES = "auto", "squared", "student", "poisson"
 
 
 class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
-    """A linear model on a few groups, pathways or connected features. Several outputs share them.
+    """A linear model of an amount or a count, which selects groups, pathways or connected features.
+
+    `y = X b + X u + noise`, where b is zero outside a support that the structure makes cheap, and the *background* u is
+    small everywhere. The model is the posterior mean over supports. Several outputs share one support.
 
     Parameters
     ----------
     structure : Structure or dict, optional
         By index or by column name. A dict of lists, such as `io.read_gmt` gives, is taken as `Groups`.
+    loss : "auto", "squared", "student", "poisson" or a subclass of `selection.losses.Loss`
+        "auto" is Student's t where the noise clearly has heavy tails, and else squared error. "poisson" is for counts,
+        with a log link, and learns any overdispersion. An `exposure` implies it.
     keep : list of names or indices, optional
         Covariates that always stay in.
+    background : "auto" or bool
+        False gives a model of the selected features alone. "auto" is True unless `n_blocks` is given.
+    fdr : float, optional
+        Select as many features as this expected share of false ones allows. By default, the likeliest support.
     n_blocks : int, optional
-        How many groups or other blocks to choose. By default, the model with the shortest code.
+        Select this many whole groups or other blocks instead.
     cv : int or splitter, optional
-        Choose `n_blocks` by cross-validation instead, over one path a fold.
+        Choose `n_blocks` by cross-validation, over one path a fold.
     scoring : str or scorer, optional
-        For `cv`; by default squared error or log loss.
+        For `cv`; by default squared error, deviance or log loss.
+    weights_are_counts : bool
+        Whether a `sample_weight` is a number of identical rows. Otherwise only the weights' ratios matter.
     n_jobs, progress
         As for `omp`. Folds and resamples run in parallel.
 
     Attributes
     ----------
     coef_, intercept_
-        In the units of `X`, shaped as in scikit-learn's linear models.
+        In the units of `X`, shaped as in scikit-learn's linear models. `terms_` names the entries.
     selected_features_ : list
         Names, or indices if `X` had no names; the kept covariates included.
     selected_groups_ : list
-        The names of the chosen groups, in the order chosen.
+        Their names, the surest first.
     selected_components_ : list of lists
-        On a graph, the connected sets of chosen features, largest first.
+        On a graph, the connected sets of selected features, largest first.
+    inclusion_probability_ : array (n_features,)
+        That a feature has an effect beyond the background.
+    group_inclusion_probability_ : dict
+        The same for each group, by name.
+    credible_sets_ : list of lists
+        Small sets of features, each of which holds an effect with probability 0.95.
     unmatched_names_ : list
         Names in the structure that `X` lacks.
-    n_blocks_ : int
+    loss_ : str
+        The one that was used.
+    overdispersion_ : float
+        For counts, the a in their variance `mean + a mean^2`.
+    background_ : float
+        The variance of a standardised background coefficient, over the noise's. It is often 0.
     ridge_ : float
-        The penalty on the squared standardised coefficients, as chosen by the evidence.
+        The penalty on the selected features' squared standardised coefficients.
+    n_blocks_ : int
     path_ : dict of lists
-        For each forward step: the features "added", their "group", the "bits" saved, and the "coef".
+        For each step, with no background: the features "added", their "group", the "bits" saved, and the "coef".
     cv_scores_ : array (n_folds, n_steps)
-    """
 
-    def predict(self, X: Any) -> Array:
-        return self._scores(X)
+    See Also
+    --------
+    StructuredClassifier, StructuredSurvival
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of variance explained, R^2."""
-        return float(super().score(X, plain_array(y), plain_array(sample_weight)))
-
-    def _encode(self, y: Array, weights: Array) -> tuple[Array, Array, Loss]:
-        self._is_single = y.ndim == 1
-        return check_array(y.reshape(len(y), -1), dtype=np.float64), weights, SquaredLoss()
-
-    def _set_coef(self, coef: Array, intercept: Array) -> None:
-        self.coef_, self.intercept_ = (coef[0], intercept[0]) if self._is_single else (coef, intercept)
-
-    def _error(self, model: Linear, columns: Matrix, y: Array, weights: Array | None) -> float:
-        errors = columns @ model.weights + model.intercept - y.reshape(len(y), -1)
-        return float(np.average(np.mean(errors**2, axis=1), weights=weights))
-
-
-class StructuredClassifier(ClassifierMixin, StructuredModel):
-    """A logistic model, binary or multinomial, on a few groups, pathways or connected features.
-
-    It has the parameters and attributes of `StructuredRegressor`, and also `classes_` and:
-
-    Parameters
-    ----------
-    class_weight : dict or "balanced", optional
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).standard_normal((100, 30))
+    >>> StructuredRegressor().fit(X[:, 1:], X[:, 0] + 2 * X[:, 5]).credible_sets_
+    [[4]]
     """
 
     def __init__(
         self,
         structure: Any = None,
         *,
+        loss: Any = "auto",
         keep: Any = None,
+        background: bool | str = "auto",
+        fdr: float | None = None,
         n_blocks: int | None = None,
         cv: Any = None,
         scoring: Any = None,
-        class_weight: Any = None,
+        weights_are_counts: bool = False,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
         super().__init__(
-            structure, keep=keep, n_blocks=n_blocks, cv=cv, scoring=scoring, n_jobs=n_jobs, progress=progress
+            structure,
+            keep=keep,
+            background=background,
+            fdr=fdr,
+            n_blocks=n_blocks,
+            cv=cv,
+            scoring=scoring,
+            weights_are_counts=weights_are_counts,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        self.loss = loss
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, exposure: Any = None) -> Self:
+        """`groups` goes to the `cv` splitter. A count's mean is in proportion to its `exposure`."""
+        is_own = isinstance(self.loss, type) and issubclass(self.loss, Loss)
+        if not is_own and self.loss not in _LOSSES:
+            raise ValueError(f"loss must be one of {', '.join(_LOSSES)}, or a subclass of Loss, not {self.loss!r}")
+        if exposure is not None and self.loss not in ("auto", "poisson"):
+            raise ValueError("an exposure is for counts, so it needs loss='poisson'")
+        self.loss_ = self.loss.__name__ if is_own else self.loss if exposure is None else "poisson"
+        return self._fit(X, y, sample_weight, groups, None if exposure is None else _checked_exposure(exposure, len(y)))
+
+    def predict(self, X: Any, *, exposure: Any = None) -> Array:
+        """For counts, their mean at this exposure, or at 1."""
+        scores = self._scores(X)
+        if self.loss_ == "poisson":
+            rates = np.exp(scores)
+            return rates if exposure is None else (rates.T * _checked_exposure(exposure, len(rates))).T
+        if exposure is not None:
+            raise ValueError("an exposure is for counts, but this model was not fitted with loss='poisson'")
+        return scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+        """The share of variance explained, R^2."""
+        predicted = self.predict(X, exposure=exposure)
+        return float(r2_score(plain_array(y), predicted, sample_weight=plain_array(sample_weight)))
+
+    def _checked_y(self, y: Any) -> Array:
+        if not (isinstance(y, np.ndarray) and y.dtype == np.float64 and y.ndim == 1 and np.isfinite(y).all()):
+            y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        self._is_single, self._variances = y.ndim == 1, 1.0 if y.ndim == 1 else y.var(axis=0) + 1e-300
+        return y
+
+    def _loss_of(self, rows: Rows) -> Loss:
+        targets = rows.y.reshape(len(rows.y), -1)
+        if isinstance(self.loss, type):
+            return self.loss(targets, rows.weights)
+        if self.loss_ == "squared":
+            return SquaredLoss(targets, rows.weights)
+        if self.loss_ != "poisson":
+            return StudentLoss(targets, rows.weights, is_forced=self.loss == "student")
+        if targets.shape[1] > 1 or targets.min() < 0 or not targets.any():
+            raise ValueError("counts must be one column, with none below zero and some above")
+        return CountLoss(targets, rows.weights, np.ones(len(targets)) if rows.extra is None else rows.extra)
+
+    def _set_coef(self, model: Linear) -> Array:
+        coef, intercept = model.coef.T, model.intercept
+        self.coef_, self.intercept_ = (coef[0], intercept[0]) if self._is_single else (coef, intercept)
+        return np.eye(len(coef))
+
+    def _finish(self, found: Selection, rows: Rows) -> None:
+        if isinstance(found.loss, StudentLoss):
+            self.loss_ = "student" if found.loss.is_heavy else "squared"
+        if isinstance(found.loss, CountLoss):
+            self.overdispersion_ = found.loss.overdispersion
+
+    def _error(self, scores: Array, rows: Rows) -> float:
+        """Several outputs each count in units of their own variance."""
+        scores, y = scores.reshape(len(scores), -1), rows.y.reshape(len(scores), -1)
+        if isinstance(self.loss, type):
+            return float(self.loss(y, rows.weights).value(scores) / rows.weights.sum())
+        errors = (scores - y) ** 2 / self._variances
+        if self.loss_ == "poisson":
+            means = np.exp(scores) * (1 if rows.extra is None else rows.extra[:, None])
+            errors = 2 * (xlogy(y, y / means) - y + means)
+        return float(np.average(errors.mean(axis=1), weights=rows.weights))
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"loss": "auto"} | super()._upgrade(state, version) | ({"loss_": "squared"} if "coef_" in state else {})
+
+
+def _checked_exposure(exposure: Any, n_rows: int) -> Array:
+    exposure = column_or_1d(check_array(plain_array(exposure), ensure_2d=False, dtype=float, input_name="exposure"))
+    check_length("exposure", exposure, n_rows)
+    if exposure.min() <= 0:
+        raise ValueError("every exposure must be above zero; it is the amount itself, and not its logarithm")
+    return exposure
+
+
+class StructuredClassifier(ClassifierMixin, StructuredModel):
+    """A logistic model, binary or multinomial, which selects groups, pathways or connected features.
+
+    It has the parameters and attributes of `StructuredRegressor` but for the loss, and also `classes_` and:
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+        It multiplies each class's odds, and changes nothing else.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).standard_normal((100, 30))
+    >>> StructuredClassifier().fit(X, X[:, 4] > 0).selected_features_
+    [4]
+    """
+
+    def __init__(
+        self,
+        structure: Any = None,
+        *,
+        class_weight: Any = None,
+        keep: Any = None,
+        background: bool | str = "auto",
+        fdr: float | None = None,
+        n_blocks: int | None = None,
+        cv: Any = None,
+        scoring: Any = None,
+        weights_are_counts: bool = False,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        super().__init__(
+            structure,
+            keep=keep,
+            background=background,
+            fdr=fdr,
+            n_blocks=n_blocks,
+            cv=cv,
+            scoring=scoring,
+            weights_are_counts=weights_are_counts,
+            n_jobs=n_jobs,
+            progress=progress,
         )
         self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`groups` goes to the `cv` splitter."""
+        return self._fit(X, y, sample_weight, groups)
 
     def decision_function(self, X: Any) -> Array:
         scores = self._scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> Array:
-        scores = self._scores(X)
-        return softmax(np.hstack([0 * scores, scores]) if len(self.classes_) == 2 else scores, axis=1)
+        return softmax(self._logits(self._scores(X)), axis=1)
 
     def predict(self, X: Any) -> Array:
         likeliest = self.predict_proba(X).argmax(axis=1)
@@ -120,34 +265,45 @@ class StructuredClassifier(ClassifierMixin, StructuredModel):
         """The share of rows predicted rightly."""
         return float(super().score(X, plain_array(y), plain_array(sample_weight)))
 
-    def _encode(self, y: Array, weights: Array) -> tuple[Array, Array, Loss]:
-        self.classes_, codes = np.unique(y, return_inverse=True)
+    def _logits(self, scores: Array) -> Array:
+        return np.hstack([0 * scores, scores]) if len(self.classes_) == 2 else scores
+
+    def _checked_y(self, y: Any) -> Array:
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        if y.dtype.kind not in "biu":
+            check_classification_targets(y)
+        return y
+
+    def _loss_of(self, rows: Rows) -> Loss:
+        self.classes_, codes = np.unique(rows.y, return_inverse=True)
         if len(self.classes_) > _MAX_CLASSES:
             raise ValueError(
                 f"y has {len(self.classes_):,} classes, and the limit is {_MAX_CLASSES}; if it is a continuous "
                 "amount, use regression"
             )
-        check_classification_targets(y)
-        check_fits("the curvature of the loss", (len(y), len(self.classes_), len(self.classes_)))
-        totals = np.bincount(codes, weights)
-        if np.count_nonzero(totals) < 2:
-            raise ValueError(f"y must have at least two classes, but has one class: {self.classes_[totals.argmax()]}")
-        if self.class_weight is not None:  # they shift the balance, and add no evidence
-            is_balanced = isinstance(self.class_weight, str) and self.class_weight == "balanced"
-            factors = (
-                1 / np.maximum(totals, 1e-300)
-                if is_balanced
-                else compute_class_weight(self.class_weight, classes=self.classes_, y=y)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y must have at least two classes, but has one class: {self.classes_[0]}")
+        self._class_weights = np.ones(len(self.classes_))
+        if self.class_weight is not None:
+            self._class_weights = compute_class_weight(
+                self.class_weight, classes=self.classes_, y=rows.y, sample_weight=rows.weights
             )
-            weights = weights * factors[codes] * totals.sum() / (totals @ factors)
-        self._loss = LogisticLoss(len(self.classes_))
-        return np.eye(len(self.classes_))[codes], weights, self._loss
+        loss = LogisticLoss(codes, rows.weights)
+        self._contrasts = loss.contrasts
+        return loss
 
-    def _set_coef(self, coef: Array, intercept: Array) -> None:
-        to_classes = np.eye(1) if len(self.classes_) == 2 else self._loss.contrasts.T
-        self.coef_, self.intercept_ = to_classes @ coef, to_classes @ intercept
+    def _set_coef(self, model: Linear) -> Array:
+        to_classes, shifts = self._contrasts, np.log(np.maximum(self._class_weights, 1e-300))
+        if len(self.classes_) == 2:
+            to_classes, shifts = np.diff(to_classes), np.diff(shifts)
+        self.coef_, self.intercept_ = (model.coef @ to_classes).T, model.intercept @ to_classes + shifts
+        return to_classes
 
-    def _error(self, model: Linear, columns: Matrix, y: Array, weights: Array | None) -> float:
-        shares = np.ones(len(y)) if weights is None else weights
-        scores = columns @ model.weights + model.intercept
-        return float(self._loss.value(scores, y[:, None] == self.classes_, shares / shares.sum())[0])
+    def _error(self, scores: Array, rows: Rows) -> float:
+        """A class that the fold never saw counts for nothing, at every step alike."""
+        weights = (rows.y[:, None] == self.classes_) * self._class_weights * rows.weights[:, None]
+        return float(-np.vdot(weights, log_softmax(self._logits(scores), axis=1)) / (weights.sum() or 1))
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {name: value for name, value in super()._upgrade(state, version).items() if name != "_loss"}

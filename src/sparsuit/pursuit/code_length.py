@@ -43,11 +43,11 @@ def support_bits(bits_in_order: float, n_pieces: int, n_places: int) -> float:
     """
     if n_places == 0:
         return bits_in_order
-    return bits_in_order - n_pieces * math.log2(n_places) + _choices(n_places, n_pieces) + 2 * math.log2(n_pieces + 1)
+    return bits_in_order - n_pieces * math.log2(n_places) + choice_bits(n_places, n_pieces) + 2 * math.log2(n_pieces + 1)
 
 
 @kernel
-def _choices(n: int, k: int) -> float:
+def choice_bits(n: int, k: int) -> float:
     """`log2 C(n, k)`."""
     return _factorial_bits(n) - _factorial_bits(k) - _factorial_bits(n - k)
 
@@ -69,7 +69,7 @@ def region_bits(bits_in_order: float, size: int, n_pieces: int, n_cut: int, n_pl
         return 0.0
     n_edges = size - n_pieces + n_cut
     starts = n_pieces * (math.log2(n_places) - max(math.log2(size / n_pieces) - 1, 0))
-    growing = starts + _choices(n_edges, n_cut) + math.log2(n_edges + 1)
+    growing = starts + choice_bits(n_edges, n_cut) + math.log2(n_edges + 1)
     return support_bits(min(bits_in_order, growing) + 1, n_pieces, n_places)
 
 

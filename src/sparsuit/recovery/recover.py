@@ -13,9 +13,9 @@ from sparsuit._runtime.chunks import run_chunks
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.problem import Problem
+from sparsuit.pursuit.search.sampling.credible import credible_sets
 from sparsuit.recovery.candidates import all_candidates, down_to_noise
 from sparsuit.recovery.choice import choose
-from sparsuit.recovery.credible import credible_sets
 from sparsuit.recovery.task import Shared, Task
 from sparsuit.structures.base import CompiledStructure, Structure, check_structure
 from sparsuit.structures.unstructured import Unstructured

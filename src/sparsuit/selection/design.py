@@ -1,64 +1,139 @@
-"""The user's `X`, standardised on some of its rows without being copied."""
+"""The user's matrix, standardised without being copied."""
+
+import itertools
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.checks import dense
+from sparsuit._runtime.compiler.jit import kernel, read_only
+from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array, Matrix
 
-# Moments are taken a few columns at a time, which stay in cache.
-_BLOCK_ENTRIES = 1 << 18
-_REMEMBERED_ENTRIES = 1 << 23
+# A matrix that is not float64 is converted in tiles of these rows and columns, which stay in cache.
+_TILE = 256, 1024
+# Beyond these entries, narrow types are searched in float32.
+_LARGE = 3e7
+# A column whose deviation is below this share of its mean is constant but for rounding.
+_CONSTANT = 1e-13
 
 
 class Design:
-    """Rows of weight 0 are left out. Constant columns and `kept` ones cannot be chosen."""
+    """A feature has one column, or one for each level of a factor. A constant column counts as zero."""
 
-    def __init__(self, X: Matrix, weights: Array, kept: Array) -> None:
-        self._X, self.rows, self.kept = X, np.flatnonzero(weights), kept
-        self.weights = weights[self.rows]
-        self.means, self.scales = _moments(X, self.rows, self.weights / self.weights.sum())
-        self.scales[self.scales <= 1e-13 * np.abs(self.means)] = np.inf
-        self.is_free = np.isfinite(self.scales)
-        self.fixed = np.column_stack([np.ones(len(self.rows)), self._standardised(kept)])
-        self.is_free[kept] = False
-        self._remembered: dict[int, Array] = {}
-        self.freedom = max(float(self.weights.sum()) - self.fixed.shape[1], 1.0)
+    def __init__(self, X: Matrix, weights: Array, owners: Array, kept: Array) -> None:
+        """`owners` has each column's feature, in order. The `kept` features are in every model."""
+        self.X, self.owners, self.kept = X, owners, kept
+        self._is_large = X.size > _LARGE
+        self.means, variances = moments(X, weights)
+        self._weights, scales = weights / weights.sum(), np.sqrt(variances)
+        varies = scales > _CONSTANT * np.abs(self.means)
+        self.scales = np.where(varies, scales, np.inf)
+        is_kept = np.zeros(owners[-1] + 1, bool)
+        is_kept[kept] = True
+        self.kept_columns, self.is_free = np.flatnonzero(varies & is_kept[owners]), varies & ~is_kept[owners]
+        #: Those that each feature brings when it is chosen.
+        self.columns_of = Sets.with_sizes(
+            np.bincount(owners[self.is_free], minlength=len(is_kept)), np.flatnonzero(self.is_free)
+        )
 
-    def columns(self, features: Array) -> Array:
-        """Each is remembered, since gathering it from the rows of X is slow."""
-        wanted = features.tolist()
-        if len(self._remembered) * len(self.rows) > _REMEMBERED_ENTRIES:
-            self._remembered.clear()
-        if new := [feature for feature in wanted if feature not in self._remembered]:
-            found = np.ascontiguousarray((self._standardised(np.array(new)) * self.is_free[new]).T)
-            self._remembered.update(zip(new, found, strict=True))
-        return np.array([self._remembered[feature] for feature in wanted]).reshape(-1, len(self.rows)).T
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape
 
-    def correlate(self, residual: Array) -> Array:
-        """Each standardised column's weighted product with the residual, (n_outputs, n_features)."""
-        weighted = np.zeros((residual.shape[1], self._X.shape[0]), self._X.dtype)
-        weighted[:, self.rows] = residual.T * self.weights
-        return (weighted @ self._X - weighted.sum(axis=1, keepdims=True) * self.means) / self.scales * self.is_free
+    def columns(self, columns: Array | slice) -> Array:
+        chosen = dense(self.X[:, columns]) - self.means[columns]
+        chosen /= self.scales[columns]
+        return chosen
 
-    def _standardised(self, features: Array) -> Array:
-        return (dense(self._X[:, features])[self.rows] - self.means[features]) / self.scales[features]
+    def correlate(self, vectors: Array) -> Array:
+        """`X' vectors`, for vectors whose sums are zero."""
+        return product(self.X.T, vectors, is_rough=self._is_large) / self.scales[:, None]
+
+    def predict(self, coef: Array, *, is_rough: bool = False) -> Array:
+        coef = coef / self.scales[:, None]
+        if len(used := np.flatnonzero(coef.any(axis=1))) < len(coef) / 8:
+            return product(self.X[:, used], coef[used]) - self.means @ coef
+        return product(self.X, coef, is_rough=is_rough and self._is_large) - self.means @ coef
+
+    def energies(self, weights: Array) -> Array:
+        """Each column's weighted sum of squares about its mean."""
+        if np.abs(weights / weights.sum() - self._weights).sum() < 1e-9:
+            return np.isfinite(self.scales) * weights.sum()
+        return moments(self.X, weights)[1] / self.scales**2 * weights.sum()
+
+    def gram(self, columns: Array, roots: Array, others: Array) -> tuple[Array, Array]:
+        """Of these columns, with each row times its root: their products with each other, and with `others`."""
+        if not sparse.issparse(self.X):
+            scaled = self.columns(columns)
+            scaled *= roots[:, None]
+            return scaled.T @ scaled, scaled.T @ others
+        scaled = sparse.diags_array(roots) @ self.X[:, columns] @ sparse.diags_array(1 / self.scales[columns])
+        shifts, sums = self.means[columns] / self.scales[columns], roots @ scaled
+        cross = np.outer(sums - shifts * (roots @ roots) / 2, shifts)
+        return dense(scaled.T @ scaled) - cross - cross.T, scaled.T @ others - np.outer(shifts, roots @ others)
+
+    @cached_property
+    def kernel(self) -> Array:
+        """The products of the rows with each other, over the free columns."""
+        n_rows, n_columns = self.shape
+        total, width = np.zeros((n_rows, n_rows)), 2 * _TILE[1]
+        for start in range(0, n_columns, width):
+            part = self.columns(slice(start, start + width))
+            part[:, ~self.is_free[start : start + width]] = 0
+            total += part @ part.T
+        return total
 
 
-def _moments(X: Matrix, rows: Array, shares: Array) -> tuple[Array, Array]:
-    """Weighted means and standard deviations."""
+def product(matrix: Matrix, vectors: Array, *, is_rough: bool = False) -> Array:
+    """`matrix @ vectors`, with no float64 copy of the matrix. If it `is_rough`, float32 may do the work."""
+    if sparse.issparse(matrix) or matrix.dtype == np.float64:
+        return matrix @ vectors
+    vectors = vectors.astype(np.float32 if is_rough and matrix.itemsize <= 4 else np.float64)
+    if matrix.dtype == vectors.dtype:
+        return (matrix @ vectors).astype(np.float64)
+    result = np.zeros((len(matrix), *vectors.shape[1:]))
+    height, width = _TILE if matrix.flags.c_contiguous else _TILE[::-1]
+    for top, left in itertools.product(range(0, len(matrix), height), range(0, len(vectors), width)):
+        rows, columns = slice(top, top + height), slice(left, left + width)
+        result[rows] += matrix[rows, columns].astype(vectors.dtype) @ vectors[columns]
+    return result
+
+
+def moments(X: Matrix, weights: Array) -> tuple[Array, Array]:
+    """The columns' weighted means and variances. A sparse matrix must be CSC."""
+    shares = weights / weights.sum()
     if sparse.issparse(X):
-        X = X[rows].astype(np.float64)
-        means = shares @ X
-        owners = np.repeat(np.arange(X.shape[1]), np.diff(X.indptr))
-        stored = np.bincount(owners, shares[X.indices] * (X.data - means[owners]) ** 2, X.shape[1])
-        absent = np.where(np.diff(X.indptr) == len(rows), 0, 1 - np.bincount(owners, shares[X.indices], X.shape[1]))
-        return means, np.sqrt(stored + np.maximum(absent, 0) * means**2)
-    means, variances = np.empty((2, X.shape[1]))
-    width = max(_BLOCK_ENTRIES // len(rows), 1)
-    for block in (slice(at, at + width) for at in range(0, X.shape[1], width)):
-        values = X[rows, block].astype(np.float64, copy=False)
-        means[block] = shares @ values
-        values -= means[block]
-        variances[block] = shares @ np.square(values, out=values)
-    return means, np.sqrt(variances)
+        means, counts = shares @ X, np.diff(X.indptr)
+        owners, own_shares = np.repeat(np.arange(X.shape[1]), counts), shares[X.indices]
+        stored = np.bincount(owners, own_shares * (X.data - means[owners]) ** 2, X.shape[1])
+        absent = np.where(counts == len(shares), 0, 1 - np.bincount(owners, own_shares, X.shape[1]))
+        return means, stored + np.maximum(absent, 0) * means**2
+    origins, (sums, squares) = X[shares.argmax()].astype(np.float64), np.zeros((2, X.shape[1]))
+    if X.flags.f_contiguous:
+        _sum_by_columns(read_only(X.T), shares, origins, sums, squares)
+    else:
+        _sum_by_rows(read_only(X), shares, origins, sums, squares)
+    return origins + sums, np.maximum(squares - sums**2, 0)
+
+
+@kernel
+def _sum_by_rows(rows: Array, shares: Array, origins: Array, sums: Array, squares: Array) -> None:
+    for i in range(len(rows)):
+        row, share = rows[i], shares[i]
+        for j in range(len(row)):
+            offset = row[j] - origins[j]
+            sums[j] += share * offset
+            squares[j] += share * offset * offset
+
+
+@kernel
+def _sum_by_columns(columns: Array, shares: Array, origins: Array, sums: Array, squares: Array) -> None:
+    for j in range(len(columns)):
+        column, origin, total, square = columns[j], origins[j], 0.0, 0.0
+        for i in range(len(column)):
+            offset = column[i] - origin
+            total += shares[i] * offset
+            square += shares[i] * offset * offset
+        sums[j], squares[j] = total, square

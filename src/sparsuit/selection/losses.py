@@ -1,92 +1,153 @@
-"""What a model pays for its errors. A new loss needs only these methods."""
+"""What a model pays for its errors. A new loss needs only `value`, `gradient` and `hessian`."""
 
+import copy
 from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
+from scipy.special import gammaln
 
 from sparsuit._runtime.types import Array
 
+# A rate or a risk beyond the exponential of this is an overshoot of the optimiser, and would overflow.
+MOST_SCORE = 100.0
+# Overdispersions that are tried: from Poisson's, to counts that are nearly all zero.
+_OVERDISPERSIONS = np.append(0, np.geomspace(0.005, 80, 15))
+
 
 class Loss(ABC):
-    """Scores and targets are (n_samples, n_outputs)."""
+    """Minus the log likelihood of `targets`, with a weight for each row. Scores are (n_rows, n_outputs)."""
 
-    #: The largest prior variance of a standardised coefficient, over the dispersion.
-    max_variance: float
+    #: The largest prior variance of a standardised coefficient. It keeps separable data from infinite ones.
+    max_variance = 25.0
+    #: Whether the noise's variance is a multiple of the Hessian that must be learned.
+    has_dispersion = False
     is_quadratic = False
 
-    @abstractmethod
-    def value(self, scores: Array, targets: Array, weights: Array) -> Array:
-        """The weighted total: one for each output, or one for all."""
+    def __init__(self, targets: Array, weights: Array) -> None:
+        self.targets, self.weights = targets, weights
 
     @abstractmethod
-    def residual(self, scores: Array, targets: Array) -> Array:
-        """Minus the gradient in the scores."""
+    def value(self, scores: Array) -> float:
+        """The weighted total."""
 
     @abstractmethod
-    def curvature(self, scores: Array) -> Array:
-        """The Hessian in the scores, (n_samples, n_outputs, n_outputs); or (n_samples, 1, 1) times the identity."""
+    def gradient(self, scores: Array) -> Array:
+        """Of the total, in the scores."""
 
-    def n_outputs(self, targets: Array) -> int:
-        return int(targets.shape[1])
+    @abstractmethod
+    def hessian(self, scores: Array) -> Array:
+        """Its diagonal or that of its expectation, as a mean over each row's outputs."""
 
-    def dispersion(self, objective: Array, freedom: float) -> Array:
-        """The noise level that a penalised total implies."""
-        return np.ones(len(objective))
+    @property
+    def n_outputs(self) -> int:
+        return self.targets.shape[1]
 
-    def nats(self, objective: Array, freedom: float) -> float:
-        """The code length of the targets, given a penalised total."""
-        return float(objective.sum())
+    @property
+    def fixed(self) -> Array:
+        """The columns that every model has: the intercept first."""
+        return np.ones((len(self.weights), 1))
+
+    def adapted(self, scores: Array) -> "Loss":
+        """With its own parameters fitted to these scores, each of which was predicted without its row."""
+        return self
+
+    def rescaling(self, scores: Array) -> tuple[Array, Array]:
+        """A slope and a shift for each output, which make such held-out scores into what `predict` should give."""
+        return np.ones(self.n_outputs), np.zeros(self.n_outputs)
 
 
 class SquaredLoss(Loss):
-    max_variance, is_quadratic = 1e10, True
+    max_variance, has_dispersion, is_quadratic = np.inf, True, True
 
-    def value(self, scores: Array, targets: Array, weights: Array) -> Array:
-        return weights @ (targets - scores) ** 2 / 2
+    def value(self, scores: Array) -> float:
+        return float(np.sum(self.weights @ (scores - self.targets) ** 2)) / 2
 
-    def residual(self, scores: Array, targets: Array) -> Array:
-        return targets - scores
+    def gradient(self, scores: Array) -> Array:
+        return self.weights[:, None] * (scores - self.targets)
 
-    def curvature(self, scores: Array) -> Array:
-        return np.ones((len(scores), 1, 1))
-
-    def dispersion(self, objective: Array, freedom: float) -> Array:
-        return np.maximum(2 * objective / freedom, 1e-20)
-
-    def nats(self, objective: Array, freedom: float) -> float:
-        return float(freedom / 2 * np.log(self.dispersion(objective, freedom)).sum())
+    def hessian(self, scores: Array) -> Array:
+        return self.weights
 
 
 class LogisticLoss(Loss):
-    """Targets are one-hot classes. Scores are their `contrasts`, so that no class is special."""
+    """Targets are the classes' numbers. The logits are `scores @ contrasts`, and for two classes a score is log odds.
 
-    max_variance = 25.0  # keeps coefficients finite when the classes can be separated
+    The contrasts make the Hessian of the null model a multiple of the identity, so one number stands for it well.
+    """
 
-    def __init__(self, n_classes: int) -> None:
-        ranks = np.arange(1, n_classes)[:, None]
-        helmert = (np.arange(n_classes) == ranks) * ranks - (np.arange(n_classes) < ranks)
-        self.contrasts = helmert / np.sqrt(2 * ranks * (ranks + 1))  # for two classes, the score is the log odds
+    def __init__(self, targets: Array, weights: Array) -> None:
+        super().__init__(targets, weights)
+        shares = np.bincount(targets, weights) / weights.sum()
+        ranks = np.arange(1, len(shares))[:, None]
+        helmert = (np.arange(len(shares)) == ranks) * ranks - (np.arange(len(shares)) < ranks)
+        helmert = helmert / np.sqrt(2 * ranks * (ranks + 1))
+        sizes, axes = np.linalg.eigh(helmert @ (np.diag(shares) - np.outer(shares, shares)) @ helmert.T)
+        self.contrasts = (axes * np.sqrt(sizes.mean() / sizes)) @ axes.T @ helmert
+        self._rows = np.arange(len(targets))
 
-    def n_outputs(self, targets: Array) -> int:
+    @property
+    def n_outputs(self) -> int:
         return len(self.contrasts)
 
-    def value(self, scores: Array, targets: Array, weights: Array) -> Array:
+    def value(self, scores: Array) -> float:
         logits = self._logits(scores)
-        return np.array([weights @ (np.log(np.exp(logits).sum(axis=0)) - (logits * targets.T).sum(axis=0))])
+        return float(self.weights @ (np.log(np.exp(logits).sum(axis=0)) - logits[self.targets, self._rows]))
 
-    def residual(self, scores: Array, targets: Array) -> Array:
-        return (self.contrasts @ (targets.T - self._chances(scores))).T
+    def gradient(self, scores: Array) -> Array:
+        errors = self._chances(scores)
+        errors[self.targets, self._rows] -= 1
+        return (self.contrasts @ errors * self.weights).T
 
-    def curvature(self, scores: Array) -> Array:
-        chances, contrasts = self._chances(scores), self.contrasts
-        means = contrasts @ chances
-        return ((contrasts[:, None] * contrasts) @ chances - means[:, None] * means).transpose(2, 0, 1)
+    def hessian(self, scores: Array) -> Array:
+        chances = self._chances(scores)
+        squares = np.sum(self.contrasts**2, axis=0) @ chances
+        return self.weights * (squares - np.sum((self.contrasts @ chances) ** 2, axis=0)) / self.n_outputs
 
     def _logits(self, scores: Array) -> Array:
-        """(n_classes, n_samples), less each sample's largest. NumPy is slow to reduce over short rows."""
+        """(n_classes, n_rows), less each row's largest. NumPy is slow to reduce over short rows."""
         logits = self.contrasts.T @ scores.T
         return logits - logits.max(axis=0)
 
     def _chances(self, scores: Array) -> Array:
         odds = np.exp(self._logits(scores))
         return odds / odds.sum(axis=0)
+
+
+class CountLoss(Loss):
+    """The negative binomial's: a count has the mean `m = exposure * exp(score)`, and the variance `m + a m^2`.
+
+    The overdispersion a is learned. At 0 this is Poisson's loss.
+    """
+
+    has_dispersion = True
+
+    def __init__(self, targets: Array, weights: Array, exposure: Array) -> None:
+        super().__init__(targets, weights)
+        self._offsets, self.overdispersion = np.log(exposure)[:, None], 0.0
+
+    def value(self, scores: Array) -> float:
+        means, a = self._means(scores), self.overdispersion
+        spread = (self.targets + 1 / a) * np.log1p(a * means) if a else means
+        return float(np.sum(self.weights @ (spread - self.targets * (scores + self._offsets))))
+
+    def gradient(self, scores: Array) -> Array:
+        means = self._means(scores)
+        return self.weights[:, None] * (means - self.targets) / (1 + self.overdispersion * means)
+
+    def hessian(self, scores: Array) -> Array:
+        means = self._means(scores)[:, 0]
+        return self.weights * means / (1 + self.overdispersion * means)
+
+    def adapted(self, scores: Array) -> Self:
+        counts, which = np.unique(self.targets, return_inverse=True)
+        totals, trials = np.bincount(which.ravel(), self.weights), []
+        for a in _OVERDISPERSIONS.tolist():
+            trial = copy.copy(self)
+            trial.overdispersion = a
+            constant = totals @ (gammaln(1 / a) - gammaln(counts + 1 / a) - counts * np.log(a)) if a else 0.0
+            trials.append((trial.value(scores) + constant, trial))
+        return min(trials, key=lambda pair: pair[0])[1]
+
+    def _means(self, scores: Array) -> Array:
+        return np.exp(np.minimum(scores + self._offsets, MOST_SCORE))

@@ -1,97 +1,171 @@
-"""Choose a model: by code length, by a given number of blocks, or by cross-validation."""
+"""One fit from end to end: the posterior, the short list, and the model that predicts."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sparsuit._runtime.chunks import run_chunks
-from sparsuit._runtime.types import Array, Matrix
-from sparsuit.pursuit.request import LAST, Request
-from sparsuit.pursuit.search.judged import Step, judged_start, search_judged
+from sparsuit._runtime.compiler.callback import callback
+from sparsuit._runtime.sets import Sets
+from sparsuit._runtime.types import Array
+from sparsuit.pursuit.search.judged import Step
 from sparsuit.selection.design import Design
-from sparsuit.selection.judge import ModelJudge
-from sparsuit.selection.losses import Loss, SquaredLoss
-from sparsuit.selection.model import Task
-from sparsuit.structures.base import Structure
+from sparsuit.selection.estimate import Doubt, Estimate, descend, doubt
+from sparsuit.selection.intervals import Spread
+from sparsuit.selection.losses import Loss
+from sparsuit.selection.naming import NONE, Choice, Naming
+from sparsuit.selection.path import Path
+from sparsuit.selection.posterior import Posterior, fit_alone, no_background, posterior
+from sparsuit.selection.quadratic import Problem, Quadratic
+from sparsuit.selection.screening import screen
+from sparsuit.selection.walk import Walk
+from sparsuit.structures.base import CompiledStructure, Structure
 
-# A fold's path is as long as the one that code length takes on all the rows, or has these steps.
-_LEAST_VALIDATED_STEPS = 8
-_DOUBLE = float(np.finfo(np.float64).eps)
+Result = TypeVar("Result")
 
 
 class Linear(NamedTuple):
-    """A fitted model in the user's units."""
+    """A model in the user's units."""
 
-    features: Array  # the kept ones, then the chosen
-    weights: Array  # (n_terms, n_outputs)
+    coef: Array  # (n_columns, n_outputs)
     intercept: Array
-    blocks: tuple[int, ...]
-    bits: float
+    features: Array  # on the short list, without the kept ones
+
+
+class Selection(NamedTuple):
+    model: Linear
+    groups: Array  # on the short list
+    n_blocks: int
+    doubt: Doubt
     ridge: float
+    loss: Loss  # with its own parameters fitted
+    path: Callable[[], list[Step]]  # finds the forward path
 
 
 class Selector:
-    """One data set and structure. Row weights say which rows each fit sees."""
+    """One data set, loss and structure."""
 
-    def __init__(self, X: Matrix, targets: Array, loss: Loss, structure: Structure, kept: Array) -> None:
-        self._X, self._targets, self._loss, self._kept, self._structure = X, targets, loss, kept, structure
+    def __init__(self, design: Design, loss: Loss, structure: Structure, *, are_counts: bool) -> None:
+        self._design, self._structure = design, structure
+        scores = _null_scores(loss)
+        self._loss = loss if loss.is_quadratic else loss.adapted(scores)
+        self._problem = Problem(design, scores, are_counts)
+        self._naming = Naming(structure, design.columns_of.sizes > 0)
 
-    def fit(self, weights: Array, n_blocks: int | None, *, progress: bool) -> tuple[Linear, list[Linear]]:
-        """The polished model, and the forward path from which it came."""
-        request = (
-            self._request if n_blocks is None else self._request._replace(keeps=LAST, n_units=n_blocks, trades=True)
-        )
-        searches = run_chunks(
-            lambda _, cancelled: self._search(weights, request, cancelled), 1, 1, n_jobs=1, progress=progress
-        )
-        return searches[0]
+    def select(self, n_blocks: int | None, fdr: float | None, *, has_background: bool, progress: bool) -> Selection:
+        """The model is the posterior mean if it `has_background`, or else that of the short list alone."""
 
-    def validate(
-        self,
-        weights: Array,
-        folds: Iterable[tuple[Array, Array]],
-        score: Callable[[Linear, Array], float],
-        *,
-        n_jobs: int | None,
-        progress: bool,
-    ) -> Array:
-        """(n_folds, n_steps): each fold's score at each step of its own path. A short path keeps its last."""
+        def work() -> Selection:
+            found = self._posterior(has_background, is_brief=False)
+            if found is None:
+                return self._nothing()
+            unsure, path = doubt(found.walk, found.estimate), self._path(found, n_blocks)
+            features, groups, count = self._short_list(found, unsure, fdr)
+            if n_blocks is not None:
+                step = path.search(n_blocks, trades=True)[0]
+                features, count = step.fit.features, len(step.blocks)
+                features = features[self._design.columns_of.sizes[features] > 0]
+                groups = np.array([block for block in step.blocks if block < len(unsure.group_probability)], int)
+            estimate, loss = found.estimate, found.walk.model.loss
+            if not has_background:
+                estimate = fit_alone(found.sparse_walk.model, self._naming, features, found.sparse.variance)[1]
+            model, slopes = self._in_units(estimate, loss, features)
+            unsure = unsure._replace(spread=unsure.spread.in_units(self._design.scales).mixed(np.diag(slopes)))
+            return Selection(model, groups, count, unsure, estimate.ridge, loss, partial(path.steps, n_blocks))
 
-        folds = list(folds)
-        n_steps = max(len(self.fit(weights, None, progress=progress)[1]) - 1, _LEAST_VALIDATED_STEPS)
-        request = self._request._replace(keeps=LAST, n_units=n_steps)
+        return self._run(work, progress)
 
-        def run(chunk: slice, cancelled: Array) -> list[float]:
-            train, test = folds[chunk.start]
-            _, path = self._search(weights * np.bincount(train, minlength=len(weights)), request, cancelled)
-            return [score(model, test) for model in path]
+    def path_models(self, n_blocks: int | None) -> list[Linear]:
+        """The model of each step alone, from the empty one."""
 
-        scores = run_chunks(run, len(folds), 1, n_jobs=n_jobs, progress=progress)
-        return np.array([np.pad(each, (0, max(map(len, scores)) - len(each)), "edge") for each in scores])
+        def work() -> list[Linear]:
+            found = self._posterior(False, is_brief=True)
+            if found is None:
+                return [self._nothing().model]
+            model, models = found.walk.model, []
+            for step in self._path(found, n_blocks).steps(n_blocks):
+                estimate = fit_alone(model, self._naming, step.fit.features, found.sparse.variance)[1]
+                models.append(self._in_units(estimate, model.loss, step.fit.features)[0])
+            return models
 
-    @property
-    def _request(self) -> Request:
-        return Request(self._X.shape[1], _DOUBLE)
+        return self._run(work, False)
 
-    def _search(self, weights: Array, request: Request, cancelled: Array) -> tuple[Linear, list[Linear]]:
-        design = Design(self._X, weights, self._kept)
-        targets, centre, scale = self._targets[design.rows], np.zeros(1), np.ones(1)
-        if isinstance(self._loss, SquaredLoss):
-            outputs = Design(self._targets, weights, np.zeros(0, int))
-            targets, centre = outputs.columns(np.arange(targets.shape[1])), outputs.means
-            scale = np.where(outputs.is_free, outputs.scales, 0)
-            design.is_free &= outputs.is_free.any()
-        task = Task(design, self._loss, targets, self._loss.n_outputs(targets))
+    def _run(self, work: Callable[[], Result], progress: bool) -> Result:
+        """Compiled calls are short, so this thread hears Ctrl-C, unless they call Python back."""
 
-        def restore(step: Step) -> Linear:
-            model = step.fit
-            coef, features = model.coef * scale, np.concatenate([self._kept, model.features])
-            is_term = np.append(np.ones(len(self._kept), bool), design.is_free[model.features])
-            weights, features = (coef[1:] / design.scales[features, None])[is_term], features[is_term]
-            intercept = centre + coef[0] - design.means[features] @ weights
-            return Linear(features, weights, intercept, step.blocks, step.bits, 1 / model.variance)
+        def task(_: slice, cancelled: Array) -> Result:
+            with callback(self._naming.python_costs, cancelled) as address:
+                self._naming.prior.support.state["callback"] = address
+                return work()
 
-        start = judged_start(self._structure, by_blocks=not request.by_code_length)
-        best, path = search_judged(ModelJudge(task), request, start, cancelled)
-        return restore(best), list(map(restore, path))
+        seconds = 0.0 if isinstance(self._structure, CompiledStructure) else np.inf
+        return run_chunks(task, 1, 1, n_jobs=1, progress=progress, seconds_each=seconds)[0]
+
+    def _posterior(self, has_background: bool, *, is_brief: bool) -> Posterior | None:
+        """None if the targets do not vary."""
+        model = Quadratic(self._problem, self._loss, self._problem.null_scores)
+        if not model.signal.any():
+            return None
+        return posterior(model, self._naming, has_background=has_background, is_brief=is_brief)
+
+    def _path(self, found: Posterior, n_blocks: int | None) -> Path:
+        walk = found.sparse_walk
+        if n_blocks:
+            background = no_background(walk.model)
+            pool = screen(walk.model, self._naming, background.spectrum, [found.sparse], n_blocks)
+            walk = Walk(walk.model, self._naming, pool, background)
+        variance = found.sparse.variance if len(found.sparse.features) else Choice().variance
+        return Path(walk, self._structure, variance)
+
+    def _short_list(self, found: Posterior, unsure: Doubt, fdr: float | None) -> tuple[Array, Array, int]:
+        """Its features, its groups, and the number of its pieces."""
+        naming, best, probability = self._naming, found.best, unsure.probability.copy()
+        probability[self._design.kept] = 0
+        if fdr is not None:
+            features, groups = np.sort(_discoveries(probability, fdr)), _discoveries(unsure.group_probability, fdr)
+            naming.move_to(Choice(features, groups))
+        else:
+            # The shortest code fills a group sooner than the evidence for each member would.
+            naming.move_to(best)
+            is_alone = naming.prior.n_covering[best.features] == 0
+            is_filler = ~is_alone & (probability[best.features] < 0.5)
+            features = best.features[~is_filler & (probability[best.features] > 0)]
+            holders, homes = naming.groups_of(features[naming.prior.n_covering[features] == 0])
+            groups = np.union1d(best.groups, holders[homes[homes >= 0]])
+            naming.move_to(Choice(features, groups))
+            groups = groups[naming.prior.n_members[groups] > 0]
+            groups = groups[np.argsort(-unsure.group_probability[groups], kind="stable")]
+        return features, groups, len(groups) + int(naming.prior.support.totals["n_pieces"])
+
+    def _in_units(self, estimate: Estimate, loss: Loss, features: Array) -> tuple[Linear, Array]:
+        """Also the slopes by which the loss has rescaled the model."""
+        design, (slopes, shifts) = self._design, loss.rescaling(estimate.held_out_scores)
+        coef = estimate.coef * slopes / design.scales[:, None]
+        # Standardised columns have a weighted mean of zero, so that of the scores is the intercept.
+        intercept = np.average(estimate.scores, axis=0, weights=loss.weights) * slopes + shifts - design.means @ coef
+        return Linear(coef, intercept, features), slopes
+
+    def _nothing(self) -> Selection:
+        scores, n_outputs = self._problem.null_scores, self._loss.n_outputs
+        coef, probability = np.zeros((self._design.shape[1], n_outputs)), np.zeros(self._structure.n_features)
+        probability[self._design.kept] = 1
+        groups = np.zeros(self._naming.prior.groups.n_sets)
+        spread = Spread(NONE, np.zeros(0), coef[:0], coef[:0], coef[:0], np.zeros(n_outputs), coef[:, 0])
+        unsure = Doubt(probability, groups, Sets.empty(1), spread, 0.0)
+        return Selection(Linear(coef, scores[0], NONE), NONE, 0, unsure, 1.0, self._loss, list)
+
+
+def _null_scores(loss: Loss) -> Array:
+    scores = np.zeros((len(loss.weights), loss.n_outputs))
+    if loss.is_quadratic:
+        return scores - loss.gradient(scores).sum(axis=0) / loss.weights.sum()
+    return scores + descend(loss, scores, np.ones((len(scores), 1)), np.zeros(1), scores)
+
+
+def _discoveries(probability: Array, fdr: float) -> Array:
+    """The most whose mean chance of being false is at most `fdr`, in order. None is added only to fill that quota."""
+    order = np.flatnonzero(probability >= min(0.5, 1 - fdr))
+    order = order[np.argsort(-probability[order], kind="stable")]
+    return order[np.cumsum(1 - probability[order]) <= fdr * np.arange(1, len(order) + 1) + 1e-12]

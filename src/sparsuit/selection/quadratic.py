@@ -1,0 +1,138 @@
+"""A loss near given scores, as a least-squares problem: the working model of iteratively reweighted least squares.
+
+Row i has the response `z = score - gradient / hessian`, and the weight `hessian`. A *whitened* vector has each row
+times the root of its weight, and the intercept projected out. Outputs are mixed into *channels* with unit noise.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsuit._runtime.types import Array
+from sparsuit.selection.design import Design
+from sparsuit.selection.losses import Loss
+
+# No row has less than this share of the mean curvature, so that its response stays finite.
+_LEAST_CURVATURE = 1e-7
+# A ridge of this share of a column's energy changes only coefficients that the data leaves open.
+_SLIGHT = 1e-9
+# A direction with this share of the responses' energy or less is rounding.
+_ROUNDING = 1e-24
+# Two models agree if their residuals differ by less than this share of their energy, and their evidence by the second.
+_SAME_RESIDUALS, _SAME_EVIDENCE = 0.01, 0.1
+
+
+class Problem(NamedTuple):
+    design: Design
+    null_scores: Array  # of the model with no features
+    are_counts: bool  # whether a weight is a number of identical rows
+
+
+class Quadratic:
+    def __init__(self, problem: Problem, loss: Loss, scores: Array) -> None:
+        self.problem, self.design, self.loss = problem, problem.design, loss
+        slopes, curvature = -loss.gradient(scores), loss.hessian(scores)
+        curvature = np.maximum(curvature, _LEAST_CURVATURE * (curvature.mean() or 1))
+        self.inflation = 1.0 if problem.are_counts else _design_effect(loss.weights, slopes)
+        self.weights, self.fixed = curvature / self.inflation, loss.fixed
+        self.roots, self.response = np.sqrt(self.weights), scores + slopes / curvature[:, None]
+        self.basis = self.roots[:, None] * self.fixed
+        self.basis = np.linalg.qr(self.basis)[0] if self.fixed.shape[1] > 1 else self.basis / np.linalg.norm(self.basis)
+        n_fixed = self.fixed.shape[1] + len(self.design.kept_columns)
+        self.freedom = max(loss.weights.sum() / self.inflation - n_fixed, 1.0)
+
+        signal, residual = self.whiten(self.response), self.whiten(self.response - scores)
+        self.mixing = self.unmixing = np.eye(loss.n_outputs)
+        if loss.has_dispersion:
+            self.mixing, self.unmixing = _channels(signal, residual, self.weights @ self.response**2)
+        self.signal = signal @ self.mixing
+        self.anchor = self.stiffness = 0.0
+        if not loss.has_dispersion:
+            self._stiffen(scores, residual)
+
+    @cached_property
+    def energies(self) -> Array:
+        """Of the whitened columns."""
+        return self.design.energies(self.weights)
+
+    @property
+    def kept_ridge(self) -> float:
+        """All but none. Kept columns may be collinear, or separate the classes."""
+        return max(_SLIGHT * float(self.weights.sum()), 1 / (4 * self.loss.max_variance))
+
+    def whiten(self, vectors: Array) -> Array:
+        return self.project(self.roots[:, None] * vectors)
+
+    def project(self, vectors: Array) -> Array:
+        return vectors - self.basis @ (self.basis.T @ vectors)
+
+    def correlate(self, whitened: Array) -> Array:
+        """The products of every whitened column with these vectors, (n_columns, n_vectors)."""
+        return self.design.correlate(self.roots[:, None] * whitened)
+
+    def scores(self, coef: Array) -> Array:
+        """For standardised coefficients, (n_columns, n_outputs), and the best intercept."""
+        rest = self.response - self.design.predict(coef)
+        return self.response - self.whiten(rest) / self.roots[:, None]
+
+    def agrees_with(self, other: "Quadratic", scores: Array) -> bool:
+        """Whether the two would judge features alike, near these scores."""
+        if self.mixing.shape != other.mixing.shape or abs(self.freedom / other.freedom - 1) > _SAME_EVIDENCE:
+            return False
+        mine, theirs = (each._unit_slopes(scores) / self.roots[:, None] for each in (self, other))
+        return bool(np.sum((mine - theirs) ** 2) <= _SAME_RESIDUALS * np.sum(theirs**2))
+
+    def _unit_slopes(self, scores: Array) -> Array:
+        """The gradient, whose noise has the variance `weights`."""
+        residual = self.whiten(self.response - scores) @ self.mixing
+        if self.loss.has_dispersion:
+            residual /= np.linalg.norm(residual) or 1
+        return self.roots[:, None] * residual
+
+    def _stiffen(self, scores: Array, residual: Array) -> None:
+        """Far from a strong fit, a logistic loss rises faster than its quadratic model (Hauck and Donner, 1977).
+
+        So energy beyond the fit's own is charged more, by the square that is exact for the null model.
+        """
+        whole, self.anchor = np.vdot(self.signal, self.signal), np.vdot(self.signal, residual)
+        true_rise = 2 * (self.loss.value(self.problem.null_scores) - self.loss.value(scores)) / self.inflation
+        missed = true_rise - (whole - np.vdot(residual, residual))
+        self.stiffness = max(missed, 0) / max(whole - self.anchor, 1) ** 2
+
+
+def _design_effect(weights: Array, slopes: Array) -> float:
+    """How many times larger a weighted score's variance is than the weights imply, by the sandwich rule.
+
+    It is 1 if they are inverse variances, and Kish's `mean(w^2) / mean(w)^2` if the noise is the same in every row.
+    """
+    if weights.min() == weights.max():
+        return 1.0
+    squares = slopes**2
+    totals = (1 / weights) @ squares
+    return max(float(np.mean(squares.sum(axis=0)[totals > 0] / totals[totals > 0])), 1.0) if totals.any() else 1.0
+
+
+def _channels(signal: Array, residual: Array, sizes: Array) -> tuple[Array, Array]:
+    """The matrix that mixes outputs into channels of equal and independent noise, and the one that mixes them back.
+
+    Constant outputs, and those that others determine, add no channel. `sizes` are their energies about zero.
+    """
+    energies = np.sum(signal**2, axis=0)
+    varies = energies > _ROUNDING * sizes
+    if len(energies) == 1:
+        return np.eye(1)[:, varies] / np.sqrt(energies[varies]), np.eye(1)[varies] * np.sqrt(energies)
+    if not varies.any():
+        return np.zeros((len(varies), 0)), np.zeros((0, len(varies)))
+    from sklearn.covariance import ledoit_wolf
+
+    scales = np.sqrt(np.sum(residual**2, axis=0) + np.sqrt(_ROUNDING) * energies)
+    inverses = np.divide(1, scales, where=varies, out=np.zeros(len(scales)))
+    _, values, axes = np.linalg.svd(signal * inverses, full_matrices=False)
+    axes = axes[values**2 > _ROUNDING * values[0] ** 2]
+    covariance = ledoit_wolf(residual * inverses @ axes.T, assume_centered=True)[0]
+    variances, rotation = np.linalg.eigh(covariance)
+    roots, axes = np.sqrt(variances + np.sqrt(_ROUNDING) * (variances.max() or 1)), rotation.T @ axes
+    # Turned back to the outputs' own axes where there are as many, so that one model's channels are like the next's.
+    turn = axes if len(axes) == len(varies) else np.eye(len(axes))
+    return inverses[:, None] * (axes.T / roots) @ turn, turn.T @ (roots[:, None] * axes * scales)

@@ -1,0 +1,131 @@
+"""Choose the pool: the features that could join a support or stand in for its members, and the blocks to try whole."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsuit._runtime.sets import Sets
+from sparsuit._runtime.types import Array
+from sparsuit.selection.background import Spectrum
+from sparsuit.selection.naming import NONE, Choice, Naming
+from sparsuit.selection.quadratic import Quadratic
+
+# A pool has room for these features beside the support's, or for twice as many as those, up to the second count.
+_SPARE, MOST_POOLED = 192, 3000
+# So many blocks are tried whole.
+_BLOCKS = 24
+# A block's members may each be weaker than the support's. They are judged with at most this prior variance.
+_WEAK = 4.0
+# Features that would lose fewer bits than this hold a noticeable share of the posterior.
+_PLAUSIBLE = 6.0
+
+
+class Pool(NamedTuple):
+    features: Array
+    blocks: Sets  # of features
+    block_groups: Array
+    needed: Array  # the features without which another pool will not do
+    savings: Array  # the bits that every feature would save by joining
+
+
+class RidgeFit:
+    """Of one support in whitened rows, given its background."""
+
+    def __init__(self, model: Quadratic, spectrum: Spectrum, choice: Choice) -> None:
+        design = model.design
+        self._model, self._spectrum, self._shrinkage = model, spectrum, spectrum.shrinkage(choice.strength)
+        self.columns = np.append(design.kept_columns, design.columns_of.take(choice.features).members)
+        self.ridge = float(spectrum.information(model, np.array([choice.strength]))[0]) / choice.variance
+        self.ridges = np.where(design.is_free[self.columns], self.ridge, model.kept_ridge)
+        matrix = model.whiten(design.columns(self.columns))
+        self.solved = self.solve(matrix)
+        self.inverse = np.linalg.inv(matrix.T @ self.solved + np.diag(self.ridges))
+        self.coef = self.inverse @ (self.solved.T @ model.signal)
+        self.residual = model.signal - matrix @ self.coef
+
+    def solve(self, vectors: Array) -> Array:
+        """`V^-1 vectors`."""
+        (outside, shrinkage), left = self._shrinkage, self._spectrum.left
+        return outside * vectors - left @ (shrinkage[:, None] * (left.T @ vectors)) if shrinkage.any() else vectors
+
+    def energies(self) -> Array:
+        """`x' V^-1 x` for every column."""
+        (outside, shrinkage), right = self._shrinkage, self._spectrum.right
+        return outside * self._model.energies - (right**2 @ shrinkage if shrinkage.any() else 0)
+
+    def leverages(self) -> Array:
+        """How far each row's score follows its own response."""
+        outside, shrinkage = self._shrinkage
+        free = outside * (1 - np.sum(self._model.basis**2, axis=1)) - self._spectrum.left**2 @ shrinkage
+        return 1 - free + np.sum(self.solved @ self.inverse * self.solved, axis=1)
+
+
+def whole_pool(naming: Naming, features: Array) -> Pool:
+    """These features, with no blocks."""
+    return Pool(features, Sets.empty(0), NONE, NONE, np.full(len(naming.prior.prices), -np.inf))
+
+
+def screen(model: Quadratic, naming: Naming, spectrum: Spectrum, choices: list[Choice], n_wanted: int = 0) -> Pool:
+    """For walks from each of these supports. `n_wanted` makes room for that many more blocks, or single features."""
+    usable = np.flatnonzero(model.design.columns_of.sizes)
+    members = np.unique(np.concatenate([choice.features for choice in choices]))
+    room = min(max(_SPARE, 2 * len(members)) + 2 * n_wanted, MOST_POOLED - len(members))
+    ranks = savings = np.full(len(naming.prior.prices), -np.inf)
+    blocks, groups, wanted = list[Array](), list[int](), [members]
+    for choice in choices:
+        leaders = np.flatnonzero(naming.blocks.sizes > 1)
+        if len(usable) > len(members) + room or len(leaders) > _BLOCKS:
+            gains, weak_gains, stand_ins = _gains(model, spectrum, choice)
+            prices = naming.prices(choice)
+            savings, ranks = np.maximum(savings, gains - prices), np.maximum(ranks, np.fmax(gains - prices, stand_ins))
+            leaders = naming.best_blocks(choice, weak_gains, prices, _BLOCKS + 2 * n_wanted) if len(leaders) else NONE
+        is_member = np.zeros(len(ranks), bool)
+        is_member[choice.features] = True
+        n_fitting = 1 + np.searchsorted(np.cumsum(naming.blocks.sizes[leaders]), room / len(choices))
+        is_roomy = len(usable) <= len(members) + room or n_wanted > 0
+        for block in leaders[: None if is_roomy else n_fitting].tolist():
+            own = naming.blocks.at(block)
+            wanted.append(own[~is_member[own]][:MOST_POOLED])
+            if len(wanted[-1]) and block not in choice.groups:
+                blocks.append(wanted[-1])
+                groups.append(block if naming.has_groups else -1)
+        for group in choice.groups.tolist():
+            own = naming.blocks.at(group)
+            blocks.append(own[is_member[own]])
+            groups.append(group)
+    ranks[members] = -np.inf
+    if len(usable) > len(members) + room:
+        usable = usable[np.argpartition(-ranks[usable], room)[:room]]
+    needed = np.concatenate([usable[ranks[usable] > -_PLAUSIBLE], *wanted[1:3]])
+    sets = Sets.with_sizes(np.array([len(block) for block in blocks], int), np.concatenate([NONE, *blocks]))
+    return Pool(np.unique(np.concatenate([usable, *wanted])), sets, np.array(groups, np.int32), needed, savings)
+
+
+def _gains(model: Quadratic, spectrum: Spectrum, choice: Choice) -> tuple[Array, Array, Array]:
+    """The bits that each feature would save by joining; as a weak one; and in place of the member that it is most like.
+
+    These are `weigh`'s, to first order in the energy, for every column at once.
+    """
+    fit, design, n_channels = RidgeFit(model, spectrum, choice), model.design, model.signal.shape[1]
+    solved = fit.solve(fit.residual)
+    products = model.correlate(np.hstack([solved, fit.solved]))
+    correlations, cross = products[:, :n_channels], products[:, n_channels:]
+    noise = np.vdot(model.signal, solved) / (model.freedom * n_channels) if model.loss.has_dispersion else 1.0
+    per_energy = 1 / (2 * np.log(2) * max(noise, 1e-300))
+    rows, squares = cross @ fit.inverse, np.einsum("ij,ij->i", correlations, correlations)
+    distances = np.maximum(fit.energies() - np.einsum("ij,ij->i", rows, cross), 0)
+
+    def by_feature(ridge: float) -> Array:
+        bits = per_energy * squares / (distances + ridge) - n_channels / 2 * np.log2(1 + distances / ridge)
+        return np.bincount(design.owners, bits * design.is_free)
+
+    stand_ins = np.full(len(design.columns_of.sizes), -np.inf)
+    if len(choice.features) and len(fit.columns):
+        own_distances = 1 / fit.inverse.diagonal()
+        likest = np.argmax(np.abs(rows) * np.sqrt(own_distances * design.is_free[fit.columns]), axis=1)
+        shifts, coef = np.take_along_axis(rows, likest[:, None], 1), fit.coef[likest]
+        pulls = shifts * own_distances[likest, None]
+        regained = np.sum((correlations + pulls * coef) ** 2, axis=1) / (distances + (pulls * shifts)[:, 0] + fit.ridge)
+        lost = own_distances * np.sum(fit.coef**2, axis=1)
+        np.maximum.at(stand_ins, design.owners, per_energy * (regained - lost[likest]))
+    return by_feature(fit.ridge), by_feature(fit.ridge * max(choice.variance / _WEAK, 1)), stand_ins
