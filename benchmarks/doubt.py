@@ -112,7 +112,7 @@ def structures(p):
         return sparsuit.Groups(labels), draw
 
     def region(rng):
-        return np.flatnonzero(structured_signal(network, 4, connected=True, random_state=rng))[:12]
+        return np.flatnonzero(structured_signal(network, 6, connected=True, random_state=rng))
 
     return {
         "2 groups of 5": within(small, 2, 5),

@@ -94,6 +94,11 @@ class Reader:
         return values, table
 
     def features(self, table: "Table", drop: Collection[str]) -> "Table":
+        """The table without its dropped and its empty columns, saying that its text is left out too."""
+        self.numbers(table := self.trimmed(table, drop))
+        return table
+
+    def trimmed(self, table: "Table", drop: Collection[str]) -> "Table":
         """The table without its dropped and its empty columns."""
         import numpy as np
 
@@ -106,7 +111,6 @@ class Reader:
         if may_have_gaps and len(empty := np.flatnonzero(np.isnan(table.values).all(axis=0))):
             self.run.say(f"Left out as empty: {listed(list(map(table.describe_place, empty.tolist())))}.")
             table = table.select(np.delete(np.arange(table.values.shape[1]), empty))
-        self.numbers(table)
         return table
 
     def numbers(self, table: "Table") -> Any:

@@ -13,7 +13,6 @@ from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array
 from sparsuit.estimators.terms import Terms
 from sparsuit.pursuit.search.judged import Step
-from sparsuit.pursuit.search.sampling.credible import credible_sets
 from sparsuit.selection.intervals import Spread
 from sparsuit.selection.select import Selection
 from sparsuit.structures.base import Structure
@@ -68,6 +67,7 @@ class Findings(Stored):
         for end, lows, highs in zip(ends, lower, upper, strict=True):
             table |= {f"lower{end}": lows, f"upper{end}": highs}
         table |= {"probability": probability[features].tolist(), "credible_set": [sets.get(at, "") for at in features]}
+        table["sd"] = [np.nan] * len(terms) if self._terms.scales is None else self._terms.scales[terms].tolist()
         if factors := self._terms.levels:
             levels = self._terms.level_names()
             table["level"] = [levels[term] or "" for term in terms]
@@ -100,9 +100,7 @@ class Findings(Stored):
         self.n_blocks_, self.ridge_, self.background_ = found.n_blocks, found.ridge, unsure.strength
         self.inclusion_probability_ = unsure.probability
         self.group_inclusion_probability_ = dict(zip(group_names, unsure.group_probability.tolist(), strict=False))
-        free = unsure.probability.copy()
-        free[kept] = 0
-        self._sets = [each.tolist() for each in credible_sets(free, unsure.supports)]
+        self._sets = [each.tolist() for each in unsure.sets]
         self.credible_sets_ = [[self._names[feature] for feature in each] for each in self._sets]
 
         holders: dict[int, list[str]] = {}

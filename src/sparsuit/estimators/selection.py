@@ -182,7 +182,7 @@ class StructuredModel(SelectorMixin, Findings, BaseEstimator, ABC):
             rows = rows._replace(weights=relative / relative.mean())
         terms, matrix = Terms.fit(rows.cells, rows.weights)
         design = Design(matrix, rows.weights, terms.owners, kept)
-        self._terms = terms._replace(means=design.means)
+        self._terms = terms._replace(means=design.means, scales=np.nan_to_num(design.scales, posinf=0))
         return Selector(design, self._loss_of(rows), structure, are_counts=self.weights_are_counts)
 
     def _folds(self, rows: Rows, used: Array, groups: Any) -> list[tuple[Array, Array]]:

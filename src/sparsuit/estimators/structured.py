@@ -14,12 +14,12 @@ from sparsuit._runtime.checks import plain_array
 from sparsuit._runtime.types import Array
 from sparsuit.estimators.selection import Rows, StructuredModel, check_length
 from sparsuit.selection.losses import CountLoss, LogisticLoss, Loss, SquaredLoss
+from sparsuit.selection.robust import RobustLoss
 from sparsuit.selection.select import Linear, Selection
-from sparsuit.selection.student import StudentLoss
 
 # A target with more distinct values than this is far likelier to be an amount or an ID.
-_MAX_CLASSES = 200
-_LOSSES = "auto", "squared", "student", "poisson"
+_MAX_CLASSES = 100
+_LOSSES = "auto", "squared", "robust", "poisson"
 
 
 class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
@@ -32,8 +32,8 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
     ----------
     structure : Structure or dict, optional
         By index or by column name. A dict of lists, such as `io.read_gmt` gives, is taken as `Groups`.
-    loss : "auto", "squared", "student", "poisson" or a subclass of `selection.losses.Loss`
-        "auto" is Student's t where the noise clearly has heavy tails, and else squared error. "poisson" is for counts,
+    loss : "auto", "squared", "robust", "poisson" or a subclass of `selection.losses.Loss`
+        "auto" is "robust" where the noise clearly has heavy tails, and else squared error. "poisson" is for counts,
         with a log link, and learns any overdispersion. An `exposure` implies it.
     keep : list of names or indices, optional
         Covariates that always stay in.
@@ -161,7 +161,7 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
         if self.loss_ == "squared":
             return SquaredLoss(targets, rows.weights)
         if self.loss_ != "poisson":
-            return StudentLoss(targets, rows.weights, is_forced=self.loss == "student")
+            return RobustLoss(targets, rows.weights, is_forced=self.loss == "robust")
         if targets.shape[1] > 1 or targets.min() < 0 or not targets.any():
             raise ValueError("counts must be one column, with none below zero and some above")
         return CountLoss(targets, rows.weights, np.ones(len(targets)) if rows.extra is None else rows.extra)
@@ -172,8 +172,8 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
         return np.eye(len(coef))
 
     def _finish(self, found: Selection, rows: Rows) -> None:
-        if isinstance(found.loss, StudentLoss):
-            self.loss_ = "student" if found.loss.is_heavy else "squared"
+        if isinstance(found.loss, RobustLoss):
+            self.loss_ = "robust" if found.loss.is_heavy else "squared"
         if isinstance(found.loss, CountLoss):
             self.overdispersion_ = found.loss.overdispersion
 

@@ -81,7 +81,8 @@ def _as_numbers(column: Any, name: Hashable, *, may_be_text: bool) -> Array | No
         raise ValueError(f"column {name!r} holds dates or durations; give it as a number, such as days")
     if cells.dtype.kind not in "OUS":
         return cells
-    cells = np.where(pd.isna(cells) | (_as_text(cells) == MISSING), np.nan, cells.astype(object))
+    is_blank = [isinstance(cell, str) and not cell.strip() for cell in cells.tolist()]
+    cells = np.where(pd.isna(cells) | is_blank, np.nan, cells.astype(object))
     try:
         return cells.astype(np.float64)
     except ValueError:
@@ -110,10 +111,11 @@ class Terms(NamedTuple):
     owners: Array  # each term's feature
     levels: dict[int, list[str]]  # by feature, the commonest first
     means: Array | None  # None if the model was stored by a release that refused empty cells
+    scales: Array | None = None  # standard deviations
 
     @classmethod
     def fit(cls, cells: Cells, weights: Array) -> tuple["Terms", Matrix]:
-        """Also the matrix of these cells. Its `means` are still to be set."""
+        """Also the matrix of these cells. Its `means` and `scales` are still to be set."""
         levels = {at: _levels_of(texts) for at, texts in cells.texts.items()}
         counts = np.ones(cells.numbers.shape[1], int)
         counts[list(levels)] = [max(len(each) - 1, 1) for each in levels.values()]

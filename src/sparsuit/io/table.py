@@ -85,6 +85,20 @@ class Table(Stored):
         """The places in `values` of all the columns with this name or number."""
         return [key for key in self._require(column) if isinstance(key, int)]
 
+    def name_of(self, column: str) -> str:
+        """As the file spells it, given in any way."""
+        key = self._require(column)[0]
+        return key if isinstance(key, str) else self.feature_names()[key]
+
+    def position_of(self, column: str) -> int:
+        """In the file, counted from 1. One that is not known to have a place there comes last."""
+        return self._position(self._require(column)[0]) or self._positions.last + 1
+
+    @property
+    def value_positions(self) -> Array:
+        """The same for each column of `values`."""
+        return self._positions.of_values
+
     def describe(self, column: str) -> str:
         """The name of a column as the file spells it, and its position there."""
         return self.describe_place(self._require(column)[0])

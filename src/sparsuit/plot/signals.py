@@ -1,5 +1,6 @@
 """Pictures of recovered signals and selected features."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,7 +51,7 @@ def selection_path(fit: Any, *, names: Sequence[str] | None = None, ax: Any = No
             name: [np.ravel(step.get(name, 0))[0] for step in steps]
             for name in dict.fromkeys(name for step in steps for name in step)
         }
-        chosen = set(fit.selected_features_)
+        chosen = set(itertools.compress(fit.terms_, fit.get_support()[fit._terms.owners]))
     else:
         path = (fit.path if fit.path.ndim == 2 else fit.path[:, 0]).real
         curves = {int(atom): path[atom] for atom in np.flatnonzero(path.any(axis=1))}

@@ -4,7 +4,7 @@ At a strength t, whitened rows have the covariance `V = I + t X X'`, times the n
 `X X'` diagonalise that for every strength at once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -19,12 +19,16 @@ _EXACT_WORK, _EXACT_ENTRIES = 2e10, 3e7
 _KRYLOV_SIZE, _PROBES, _FEWEST_STEPS = 60, 3, 4
 # Eigenvalues below this share of the largest are mostly rounding.
 _RESOLVED = 1e-11
+# A spectrum is flat if its mean square is within this factor of its squared mean. So many deviations are some sign.
+_FLAT, _SOME_SIGN = 3.0, 0.5
+# With fewer rows that test is weak, and the spectrum is cheap.
+_FEWEST_ROWS = 100
 # The weakest background uses this many degrees of freedom, and each next one is this many times as strong.
 _LEAST_FREEDOM, _RATIO = 0.5, 2.0
 # The strongest leaves this share of the dimensions to the noise.
 _LEAST_LEFT = 0.02
 # Nor may it use more degrees of freedom than this for each column: an effect that stands out is no background.
-_MOST_DETERMINED = 0.5
+_MOST_DETERMINED = 0.25
 
 
 class Spectrum(NamedTuple):
@@ -36,10 +40,20 @@ class Spectrum(NamedTuple):
     counts: Array  # how many eigenvalues each stands for, in a sum over them all
     rest: float
 
-    def shrinkage(self, strength: float) -> tuple[float, Array]:
-        """`V^-1` is `c I - left diag(s) left'`. Returns c and s."""
+    def shrinkage(self, strength: Any) -> tuple[Any, Array]:
+        """`V^-1` is `c I - left diag(s) left'`. Returns c and s; with a row for each, given a column of strengths."""
         outside = 1 / (1 + strength * self.rest)
         return outside, outside - 1 / (1 + strength * self.values)
+
+    def solve(self, strength: float, vectors: Array) -> Array:
+        """`V^-1 vectors`."""
+        outside, shrinkage = self.shrinkage(strength)
+        return outside * vectors - self.left @ (shrinkage[:, None] * (self.left.T @ vectors)) if strength else vectors
+
+    def energies(self, model: Quadratic, strength: float) -> Array:
+        """`x' V^-1 x` for every column."""
+        outside, shrinkage = self.shrinkage(strength)
+        return outside * model.energies - self.right**2 @ shrinkage if strength else model.energies
 
     def freedom(self, strengths: Array) -> Array:
         """The degrees of freedom that a background of each strength uses."""
@@ -67,6 +81,28 @@ def is_exact(model: Quadratic) -> bool:
     return min(shape) ** 2 * max(shape) <= _EXACT_WORK and min(shape) * max(shape) <= _EXACT_ENTRIES
 
 
+def may_help(model: Quadratic, residual: Array) -> bool:
+    """False if the spectrum is flat and a sparse fit's residual shows no background, which saves finding it.
+
+    The score test of a strength of 0 compares `|X' r|^2` with what noise would give. Under a steep spectrum it would
+    see only the first few directions.
+    """
+    design, (n_rows, n_channels) = model.design, residual.shape
+    if n_rows < _FEWEST_ROWS:
+        return True
+    probes = _probes(model)
+    products = model.correlate(np.hstack([residual, probes])) * design.is_free[:, None]
+    images = model.whiten(design.predict(products[:, n_channels:], is_rough=True))
+    trace, rank = model.energies @ design.is_free, min(n_rows, np.count_nonzero(design.is_free))
+    squares = np.vdot(images, images) / _PROBES  # the sum of the squared eigenvalues
+    if squares * rank > _FLAT * trace**2:
+        return True
+    mean = trace / n_rows
+    images -= mean * probes
+    deviation = np.sqrt(2 * np.vdot(images, images) / _PROBES / n_channels) / n_rows
+    return bool(np.sum(products[:, :n_channels] ** 2) > (mean + _SOME_SIGN * deviation) * np.vdot(residual, residual))
+
+
 def spectrum_of(model: Quadratic, residual: Array) -> Spectrum:
     """`residual` is the whitened one of a sparse fit. Only a problem too large to decompose needs it."""
     design = model.design
@@ -82,6 +118,10 @@ def spectrum_of(model: Quadratic, residual: Array) -> Spectrum:
     return Spectrum(values, columns @ axes, gram @ axes, np.ones(len(values)), 0.0)
 
 
+def _probes(model: Quadratic) -> Array:
+    return model.project(np.random.default_rng(0).choice([-1.0, 1.0], (model.design.shape[0], _PROBES)))
+
+
 def _eigenpairs(matrix: Array) -> tuple[Array, Array]:
     values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
     is_resolved = values > _RESOLVED * values[-1]
@@ -91,7 +131,7 @@ def _eigenpairs(matrix: Array) -> tuple[Array, Array]:
 def _by_krylov(model: Quadratic, residual: Array) -> Spectrum:
     """Ritz pairs, by the block Lanczos method. The probes' Gauss quadrature stands for all the eigenvalues."""
     design = model.design
-    probes = model.project(np.random.default_rng(0).choice([-1.0, 1.0], (design.shape[0], _PROBES)))
+    probes = _probes(model)
     block, lefts, rights = np.hstack([probes, residual, model.signal]), list[Array](), list[Array]()
     for _ in range(max(_KRYLOV_SIZE // block.shape[1], _FEWEST_STEPS)):
         count_step()

@@ -44,12 +44,14 @@ class Design:
 
     def columns(self, columns: Array | slice) -> Array:
         chosen = dense(self.X[:, columns]) - self.means[columns]
-        chosen /= self.scales[columns]
+        chosen *= 1 / self.scales[columns]
         return chosen
 
     def correlate(self, vectors: Array) -> Array:
         """`X' vectors`, for vectors whose sums are zero."""
-        return product(self.X.T, vectors, is_rough=self._is_large) / self.scales[:, None]
+        products = product(self.X.T, vectors, is_rough=self._is_large)
+        products /= self.scales[:, None]
+        return products
 
     def predict(self, coef: Array, *, is_rough: bool = False) -> Array:
         coef = coef / self.scales[:, None]
@@ -88,8 +90,10 @@ class Design:
 
 def product(matrix: Matrix, vectors: Array, *, is_rough: bool = False) -> Array:
     """`matrix @ vectors`, with no float64 copy of the matrix. If it `is_rough`, float32 may do the work."""
-    if sparse.issparse(matrix) or matrix.dtype == np.float64:
+    if sparse.issparse(matrix):
         return matrix @ vectors
+    if matrix.dtype == np.float64:
+        return (vectors.T @ matrix.T).T  # BLAS is faster with the long side last
     vectors = vectors.astype(np.float32 if is_rough and matrix.itemsize <= 4 else np.float64)
     if matrix.dtype == vectors.dtype:
         return (matrix @ vectors).astype(np.float64)

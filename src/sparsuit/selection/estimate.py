@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
-from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
-from sparsuit.selection.intervals import Spread
 from sparsuit.selection.losses import Loss
 from sparsuit.selection.naming import Choice
 from sparsuit.selection.screening import RidgeFit
@@ -17,8 +15,8 @@ from sparsuit.selection.walk import Walk
 _LEAST_RIDGE = 1e-8
 # The optimiser stops once its coordinates, which are standard errors, are within this of the optimum.
 _TOLERANCE, _MOST_ITERATIONS = 1e-3, 60
-# No row is taken to determine more than this share of its own score.
-_MOST_LEVERAGE = 0.999
+# Stein's leverage can pass 1. So a row is taken to keep at least this share of what the best support leaves it.
+_LEAST_UNFITTED = 0.2
 
 
 class Estimate(NamedTuple):
@@ -27,20 +25,13 @@ class Estimate(NamedTuple):
     coef: Array
     background: Array  # that part of them
     scores: Array
-    held_out_scores: Array  # as they would be if each row were left out, with the support as it is
+    held_out_scores: Array  # as they would be if each row were left out
     ridge: float
+    precisions: Array | float = 1.0  # of those, relative to each other
 
 
-class Doubt(NamedTuple):
-    probability: Array  # for each feature
-    group_probability: Array
-    supports: Sets  # drawn from the posterior
-    spread: Spread
-    strength: float
-
-
-def estimate(walk: Walk, best: Choice) -> Estimate:
-    """The posterior mean. Unless the loss is quadratic, `best`'s coefficients and the background's are then refined."""
+def estimate(walk: Walk, best: Choice, *, refines: bool) -> Estimate:
+    """The posterior mean. If it `refines`, the loss itself then corrects its quadratic model."""
     model, tally, (spectrum, strengths, _) = walk.model, walk.tally, walk.background
     design, n_samples = model.design, tally.level_counts.sum()
     shares, means = tally.level_counts / n_samples, tally.means[:, :, : len(walk.columns)] / n_samples
@@ -52,23 +43,54 @@ def estimate(walk: Walk, best: Choice) -> Estimate:
     coef, background = coef @ model.unmixing, background @ model.unmixing
     scores = model.scores(coef)
 
-    fit = RidgeFit(model, spectrum, best._replace(strength=float(strengths[shares.argmax()])))
-    leverages = np.clip(fit.leverages(), 0, _MOST_LEVERAGE)[:, None]
-    slopes = model.weights[:, None] * (model.response - scores)
-    if not model.loss.is_quadratic:
-        axes, ridges = np.zeros((len(coef), 0)), np.zeros(0)
-        if strength := shares @ strengths:
-            axes = spectrum.right * design.is_free[:, None] / np.sqrt(spectrum.values)
-            ridges = np.full(axes.shape[1], 1 / strength)
-        matrix = np.hstack([design.columns(fit.columns), design.predict(axes, is_rough=True), model.fixed])
-        ridges = np.concatenate([fit.ridges, ridges, np.zeros(model.fixed.shape[1])]) * model.inflation
-        steps = descend(model.loss, scores, matrix, ridges, slopes * model.inflation)
-        own, spread, _ = np.split(steps, np.cumsum([len(fit.columns), axes.shape[1]]))
-        coef, background, scores = coef + axes @ spread, background + axes @ spread, scores + matrix @ steps
-        coef[fit.columns] += own
-        slopes = -model.loss.gradient(scores) / model.inflation
-    held_out = scores - leverages / (1 - leverages) * slopes / model.weights[:, None]
-    return Estimate(coef, background, scores, held_out, fit.ridge)
+    ridge = float(spectrum.information(model, strengths)[shares.argmax()]) / best.variance
+    errors, precisions = _held_out_errors(walk, best, int(shares.argmax()))
+    found = Estimate(coef, background, scores, model.response - errors, ridge, precisions)
+    return _refined(walk, best, found, shares @ strengths) if refines else found
+
+
+def _refined(walk: Walk, best: Choice, found: Estimate, strength: float) -> Estimate:
+    """Move `best`'s coefficients and the background's to where the loss itself, and not its model, is least."""
+    model, design, spectrum = walk.model, walk.model.design, walk.background.spectrum
+    columns = np.append(design.kept_columns, design.columns_of.take(best.features).members)
+    axes = spectrum.right * design.is_free[:, None] / np.sqrt(spectrum.values) if strength else spectrum.right[:, :0]
+    matrix = np.hstack([design.columns(columns), design.predict(axes, is_rough=True), model.fixed])
+    ridges = np.zeros(matrix.shape[1])
+    ridges[: len(columns)] = np.where(design.is_free[columns], found.ridge, model.kept_ridge)
+    ridges[len(columns) : len(columns) + axes.shape[1]] = 1 / (strength or 1)
+    slopes = model.weights[:, None] * (model.response - found.scores)
+    steps = descend(model.loss, found.scores, matrix, ridges * model.inflation, slopes * model.inflation)
+    own, spread, _ = np.split(steps, np.cumsum([len(columns), axes.shape[1]]))
+    coef = found.coef + axes @ spread
+    coef[columns] += own
+    change = matrix @ steps
+    return Estimate(
+        coef, found.background + axes @ spread, found.scores + change, found.held_out_scores + change, *found[4:]
+    )
+
+
+def _held_out_errors(walk: Walk, best: Choice, level: int) -> tuple[Array, Array]:
+    """Of each response, had its row been left out: its residual over one less its leverage. Also their precisions.
+
+    By Stein's lemma, a leverage is the score's posterior variance over the noise's. That holds the doubt about the
+    support too, so the choice of features is allowed for.
+    """
+    model, tally, spectrum = walk.model, walk.tally, walk.background.spectrum
+    strength, n_samples = float(walk.background.strengths[level]), tally.level_counts[level]
+    seen = np.flatnonzero(tally.products[level].diagonal())
+    means = tally.means[level][:, seen] / n_samples
+    covariance = tally.products[level][np.ix_(seen, seen)] - n_samples * means.T @ means
+    solved = spectrum.solve(strength, model.whiten(model.design.columns(walk.columns[seen])))
+    outside, shrinkage = spectrum.shrinkage(strength)
+    unfitted = outside * (1 - np.sum(model.basis**2, axis=1)) - (spectrum.left**2 @ shrinkage if strength else 0)
+    fitted = np.einsum("ij,ij->i", solved @ covariance, solved) / (len(means) * tally.noises[level])
+    if (fitted > (1 - _LEAST_UNFITTED) * unfitted).any():
+        fit = RidgeFit(model, spectrum, best._replace(strength=strength))
+        within = np.einsum("ij,ij->i", fit.solved @ fit.inverse, fit.solved)
+        fitted = np.minimum(fitted, unfitted - _LEAST_UNFITTED * (unfitted - within))
+    unfitted = np.maximum(unfitted - fitted, 1e-12)
+    residual = spectrum.solve(strength, model.signal) - solved @ means.T
+    return residual @ model.unmixing / (model.roots * unfitted)[:, None], unfitted / unfitted.mean()
 
 
 def _background(walk: Walk, shares: Array, means: Array) -> Array:
@@ -108,35 +130,3 @@ def descend(loss: Loss, scores: Array, matrix: Array, ridges: Array, tilt: Array
     start, options = np.zeros(len(factor) * scores.shape[1]), {"gtol": _TOLERANCE, "maxiter": _MOST_ITERATIONS}
     found = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
     return unscaling @ found.x.reshape(len(factor), -1)
-
-
-def doubt(walk: Walk, found: Estimate) -> Doubt:
-    model, tally, (spectrum, strengths, _) = walk.model, walk.tally, walk.background
-    design, n_samples = model.design, int(tally.sums["n_samples"])
-    supports = Sets(
-        tally.samples.starts[: n_samples + 1], walk.features[tally.samples.members[: tally.sums["n_entries"]]]
-    )
-    counts = np.bincount(supports.members, minlength=len(walk.places))
-    # A feature that was never drawn is still ranked, by its odds of joining.
-    unseen = np.exp2(np.minimum(walk.pool.savings, -np.log2(2 * n_samples)))
-    probability = np.where(counts > 0, counts / n_samples, unseen) * (design.columns_of.sizes > 0)
-    probability[design.kept] = 1
-    group_probability = np.zeros(walk.naming.prior.groups.n_sets)
-    group_probability[tally.groups] = tally.group_counts / n_samples
-
-    times_in = np.where(design.is_free[walk.columns], counts[design.owners[walk.columns]], n_samples)
-    seen = np.flatnonzero(times_in)
-    means, squares = (sums[:, seen] / times_in[seen] for sums in (tally.means.sum(axis=0), tally.squares))
-    undetermined = 1 - spectrum.freedom(strengths) / max(np.count_nonzero(design.is_free), 1)
-    background_variance = tally.noises @ (strengths * undetermined) / n_samples
-    columns, chances = walk.columns[seen], times_in[seen] / n_samples
-    spread = Spread(
-        columns,
-        chances,
-        found.background[columns],
-        (found.coef - found.background)[columns] / chances[:, None],
-        np.sqrt(np.maximum(squares - means**2, 0).T @ model.unmixing**2),
-        np.sqrt(background_variance * np.sum(model.unmixing**2, axis=0)),
-        design.is_free / design.scales,
-    )
-    return Doubt(probability, group_probability, supports, spread, float(tally.level_counts @ strengths / n_samples))

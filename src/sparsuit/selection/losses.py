@@ -11,6 +11,8 @@ from sparsuit._runtime.types import Array
 
 # A rate or a risk beyond the exponential of this is an overshoot of the optimiser, and would overflow.
 MOST_SCORE = 100.0
+# A classifier's logits may be multiplied by these, at this many nats for each unit of the logarithm.
+_SLOPES, _TIMIDITY = np.geomspace(1, 16, 17), 1.0
 # Overdispersions that are tried: from Poisson's, to counts that are nearly all zero.
 _OVERDISPERSIONS = np.append(0, np.geomspace(0.005, 80, 15))
 
@@ -23,6 +25,8 @@ class Loss(ABC):
     #: Whether the noise's variance is a multiple of the Hessian that must be learned.
     has_dispersion = False
     is_quadratic = False
+    #: For classes, the weight outside the largest. A model with nearly as many parameters can separate them.
+    n_events = 0.0
 
     def __init__(self, targets: Array, weights: Array) -> None:
         self.targets, self.weights = targets, weights
@@ -44,12 +48,19 @@ class Loss(ABC):
         return self.targets.shape[1]
 
     @property
+    def can_separate(self) -> bool:
+        return self.n_events > 0
+
+    @property
     def fixed(self) -> Array:
         """The columns that every model has: the intercept first."""
         return np.ones((len(self.weights), 1))
 
-    def adapted(self, scores: Array) -> "Loss":
-        """With its own parameters fitted to these scores, each of which was predicted without its row."""
+    def adapted(self, scores: Array, precisions: Array | float) -> "Loss":
+        """With its own parameters fitted to these scores, each of which was predicted without its row.
+
+        Their errors have these relative `precisions`.
+        """
         return self
 
     def rescaling(self, scores: Array) -> tuple[Array, Array]:
@@ -61,10 +72,10 @@ class SquaredLoss(Loss):
     max_variance, has_dispersion, is_quadratic = np.inf, True, True
 
     def value(self, scores: Array) -> float:
-        return float(np.sum(self.weights @ (scores - self.targets) ** 2)) / 2
+        return float(np.sum(self.hessian(scores) @ (scores - self.targets) ** 2)) / 2
 
     def gradient(self, scores: Array) -> Array:
-        return self.weights[:, None] * (scores - self.targets)
+        return self.hessian(scores)[:, None] * (scores - self.targets)
 
     def hessian(self, scores: Array) -> Array:
         return self.weights
@@ -84,7 +95,7 @@ class LogisticLoss(Loss):
         helmert = helmert / np.sqrt(2 * ranks * (ranks + 1))
         sizes, axes = np.linalg.eigh(helmert @ (np.diag(shares) - np.outer(shares, shares)) @ helmert.T)
         self.contrasts = (axes * np.sqrt(sizes.mean() / sizes)) @ axes.T @ helmert
-        self._rows = np.arange(len(targets))
+        self._rows, self.n_events = np.arange(len(targets)), (1 - shares.max()) * weights.sum()
 
     @property
     def n_outputs(self) -> int:
@@ -103,6 +114,23 @@ class LogisticLoss(Loss):
         chances = self._chances(scores)
         squares = np.sum(self.contrasts**2, axis=0) @ chances
         return self.weights * (squares - np.sum((self.contrasts @ chances) ** 2, axis=0)) / self.n_outputs
+
+    def rescaling(self, scores: Array) -> tuple[Array, Array]:
+        """Where classes are far apart, the likeliest model is too timid (Kuss and Rasmussen, 2005). Sharpen it.
+
+        A discriminant's slope is `1 / (1 - R^2)`. This is at most its square, so weak scores gain little by luck.
+        """
+        centre = np.average(scores, axis=0, weights=self.weights)
+        labels, centred = self.contrasts.T[self.targets], scores - centre
+        labels = labels - np.average(labels, axis=0, weights=self.weights)
+        sums = [np.sum(self.weights @ (a * b)) for a, b in [(labels, centred), (labels, labels), (centred, centred)]]
+        unexplained = 1 - max(sums[0], 0) ** 2 / (sums[1] * sums[2] + 1e-300)
+        slope, lowest = 1.0, np.inf
+        for each in _SLOPES[_SLOPES * unexplained**2 <= 1].tolist():
+            if (nats := self.value(centre + each * centred) + _TIMIDITY * np.log(each)) > lowest:
+                break
+            slope, lowest = each, nats
+        return np.full(self.n_outputs, slope), (1 - slope) * centre
 
     def _logits(self, scores: Array) -> Array:
         """(n_classes, n_rows), less each row's largest. NumPy is slow to reduce over short rows."""
@@ -139,7 +167,7 @@ class CountLoss(Loss):
         means = self._means(scores)[:, 0]
         return self.weights * means / (1 + self.overdispersion * means)
 
-    def adapted(self, scores: Array) -> Self:
+    def adapted(self, scores: Array, precisions: Array | float) -> Self:
         counts, which = np.unique(self.targets, return_inverse=True)
         totals, trials = np.bincount(which.ravel(), self.weights), []
         for a in _OVERDISPERSIONS.tolist():

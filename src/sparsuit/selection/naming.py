@@ -81,7 +81,10 @@ class Naming:
 
     def groups_of(self, features: Array) -> tuple[Array, Array]:
         """The groups that hold any of them; and among those, the smallest that each stands for alone, or -1."""
-        holders, homes = self.prior.holders.take(features), np.full(len(features), -1, np.int32)
+        homes = np.full(len(features), -1, np.int32)
+        if not self.has_groups:
+            return NONE, homes
+        holders = self.prior.holders.take(features)
         groups, which = np.unique(holders.members, return_inverse=True)
         places = np.repeat(np.arange(len(features)), holders.sizes)
         largest_first = np.argsort(-self.prior.groups.sizes[holders.members], kind="stable")

@@ -73,7 +73,7 @@ class _PoolJudge(Judge):
         state, n_channels = regression.state, len(regression.coef)
         if state["energy"] < _EXACT * regression.levels.energies[0]:
             return np.zeros(len(self._places))
-        noise = state["noise"] or state["energy"] / self.n_values
+        noise = state["energy"] / self.n_values
         squares = np.sum(regression.correlations[:, :count] ** 2, axis=0) / (noise * regression.levels.information[0])
         bits = _VARIANCE / (1 + _VARIANCE) * squares / (2 * np.log(2))
         return np.bincount(

@@ -9,16 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsuit._runtime.types import Array
-from sparsuit.selection.background import Spectrum, is_exact, no_spectrum, spectrum_of, strengths_of
+from sparsuit.selection.background import Spectrum, is_exact, may_help, no_spectrum, spectrum_of, strengths_of
 from sparsuit.selection.estimate import Estimate, estimate
 from sparsuit.selection.gibbs import sweeps
 from sparsuit.selection.naming import Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
+from sparsuit.selection.rivals import ridge_rival
 from sparsuit.selection.screening import MOST_POOLED, RidgeFit, screen, whole_pool
 from sparsuit.selection.walk import Background, Walk
 
-# The most quadratic models, and the most pools for each. A pool can triple the support.
-_MOST_MODELS, _MOST_POOLS = 8, 10
+# The most quadratic models; fewer if only their rows' weights change. Chance in the walks keeps later ones apart.
+_MOST_MODELS, _MOST_REWEIGHTINGS = 6, 3
+# With fewer events than this for each parameter (Vittinghoff and McCulloch, 2007), a logistic fit all but separates the
+# classes, and its curvature says little. The discriminant is then the answer.
+_EVENTS_EACH = 5
+# The most pools for each. A pool can triple the support.
+_MOST_POOLS = 10
 # A support or a strength that is this many bits behind the best has no say.
 _RIVAL_BITS = 10.0
 # A walk has at most these strengths above zero, and fewer if their Gram matrices take more than these multiply-adds.
@@ -26,9 +32,9 @@ _MOST_LEVELS, _LEVELS_WORK = 6, 1e10
 # With odds below these, there is no background.
 _LEAST_ODDS = 0.5
 # Samples in a short walk. A long one has as many again for each feature that is in doubt, up to the most.
-_SHORT, _FOR_EACH_DOUBT, _MOST_SAMPLES = 60, 300, 2000
+_SHORT, _FOR_EACH_DOUBT, _MOST_SAMPLES = 32, 300, 2000
 # It also ends after these multiply-adds, and these for each entry of the matrix.
-_WORK, _WORK_FOR_EACH_ENTRY = 2e8, 100
+_WORK, _WORK_FOR_EACH_ENTRY = 4e7, 200
 
 
 class Posterior(NamedTuple):
@@ -37,38 +43,50 @@ class Posterior(NamedTuple):
     sparse: Choice  # the best support there
     best: Choice
     estimate: Estimate
+    rivals: list[Estimate]
 
 
 def posterior(model: Quadratic, naming: Naming, *, has_background: bool, is_brief: bool) -> Posterior:
     """From the quadratic model at the null scores. Unless it `is_brief`, the walk is long enough for probabilities."""
     sparse, starts, spectrum = Choice(), list[Choice](), None
-    for round_ in range(_MOST_MODELS):
+    rivals = list[Estimate]()
+    for n_left in reversed(range(_MOST_REWEIGHTINGS if model.loss.is_quadratic else _MOST_MODELS)):
         walk, (sparse,) = _settle(model, naming, no_background(model), [sparse._replace(bits=np.inf)])
         sparse_walk, starts = walk, [start for start in starts if start.strength][-1:]
-        if has_background:
-            spectrum = spectrum or spectrum_of(model, RidgeFit(model, no_spectrum(model), sparse).residual)
+        if has_background and not spectrum:
+            residual = RidgeFit(model, no_spectrum(model), sparse).residual
+            spectrum = spectrum_of(model, residual) if starts or may_help(model, residual) else None
+        if spectrum:
             background, starts = _plausible(model, naming, spectrum, sparse, starts)
             if len(background.strengths) > 1:
                 walk, starts = _settle(model, naming, background, starts)
         starts = _rivals(starts) if walk is not sparse_walk else [sparse]
         walk.start_tally(_MOST_SAMPLES)
         _sample(walk, starts, _SHORT)
-        found = estimate(walk, starts[0])
+        found = estimate(walk, starts[0], refines=not model.is_linear)
+        if model.is_linear and spectrum:
+            rivals = ridge_rival(model, spectrum)
+        if not n_left or (model.is_linear and 0 < model.loss.n_events < _EVENTS_EACH * walk.n_parameters):
+            break
 
-        loss = model.loss.adapted(found.held_out_scores)
+        loss = model.loss.adapted(found.held_out_scores, found.precisions)
         if loss is model.loss and loss.is_quadratic and loss.n_outputs == 1 and np.ptp(loss.weights) == 0:
             break
         next_model = Quadratic(model.problem, loss, found.held_out_scores if loss.is_quadratic else found.scores)
-        if model.agrees_with(next_model, found.scores) or round_ == _MOST_MODELS - 1:
+        if model.agrees_with(next_model, found.scores):
             break
         if not (is_exact(model) and np.array_equal(model.weights, next_model.weights)):
             spectrum = None
+        if model.is_linear and model.loss.can_separate:
+            rivals.append(found)
         model = next_model
 
-    if not is_brief:
-        _sample(walk, starts, _samples_wanted(walk) - int(walk.tally.sums["n_samples"]))
+    n_more = 0 if is_brief else _samples_wanted(walk) - int(walk.tally.sums["n_samples"])
+    _sample(walk, starts, n_more)
     best = _best(walk, starts)
-    return Posterior(walk, sparse_walk, best if walk is sparse_walk else sparse, best, estimate(walk, best))
+    if n_more > 0:
+        found = estimate(walk, best, refines=not model.is_linear)
+    return Posterior(walk, sparse_walk, best if walk is sparse_walk else sparse, best, found, rivals)
 
 
 def no_background(model: Quadratic) -> Background:
@@ -105,13 +123,11 @@ def _plausible(
     """
     strengths = np.append(0, strengths_of(model, spectrum, is_small=len(sparse.features) < MOST_POOLED / 3))
     bits = np.where(strengths > 0, np.log2(max(len(strengths) - 1, 1)), 0)
-    profiles = []
-    for choice in [sparse, *others, *([Choice()] if len(sparse.features) else [])]:
-        walk = Walk(model, naming, whole_pool(naming, choice.features), Background(spectrum, strengths, bits))
-        walk.move_to(choice)
-        walk.run(sweeps.PROFILE)
-        profiles.append(walk)
-    fewest = np.min([walk.tally.fewest_bits for walk in profiles], axis=0)
+    choices = [sparse, *others, *([Choice()] if len(sparse.features) else [])]
+    features = np.unique(np.concatenate([choice.features for choice in choices]))
+    walk = Walk(model, naming, whole_pool(naming, features), Background(spectrum, strengths, bits))
+    profiles = list(map(walk.profile, choices))
+    fewest = np.min([[each.bits for each in profile] for profile in profiles], axis=0)
     if np.logaddexp2.reduce(fewest[0] - fewest[1:], initial=-np.inf) < np.log2(_LEAST_ODDS):
         return no_background(model), [sparse]
 
@@ -120,7 +136,7 @@ def _plausible(
     stride = int(np.ceil((near[-1] - near[0] + 1) / np.clip(_LEVELS_WORK / work, 1, _MOST_LEVELS)))
     levels = np.append(0, [level for level in range(near[0], near[-1] + 1) if (level - top) % stride == 0])
     bits = bits[levels] - np.log2(stride) * (levels > 0)
-    starts = [walk.best(levels[walk.tally.fewest_bits[levels].argmin()]) for walk in profiles]
+    starts = [min((profile[level] for level in levels), key=lambda each: each.bits) for profile in profiles]
     starts[1:] = sorted(starts[1:], key=lambda start: start.bits)[:1]
     return Background(spectrum, strengths[levels], bits), [start._replace(bits=np.inf) for start in starts]
 
@@ -134,8 +150,10 @@ def _rivals(starts: list[Choice]) -> list[Choice]:
 def _sample(walk: Walk, starts: list[Choice], n_samples: int) -> None:
     """A chain from each start, within the limit on work."""
     for start in starts if n_samples > 0 else ():
-        walk.move_to(start)
-        walk.run(sweeps.WARM_UP, 2)
+        if len(starts) > 1 or not walk.tally.sums["n_samples"]:
+            walk.move_to(start)
+            walk.run(sweeps.TUNE)  # which also notes the start as the best so far
+            walk.run(sweeps.WARM_UP, 2)
         target = walk.tally.sums["n_samples"] + n_samples // len(starts)
         work = (_WORK + _WORK_FOR_EACH_ENTRY * walk.model.design.X.size) / len(starts)
         while work > 0 and (n_left := target - walk.tally.sums["n_samples"]):
@@ -156,16 +174,17 @@ def _best(walk: Walk, starts: list[Choice]) -> Choice:
     strength = float(walk.background.strengths[level])
     walk.move_to(Choice(strength=strength))
     walk.run(sweeps.TUNE)
-    for start in walk.best(level), starts[0]._replace(strength=strength):
-        walk.descend(start)
+    if starts[0].strength != strength:
+        walk.descend(starts[0]._replace(strength=strength))
+    walk.descend(walk.best(level))
     return walk.best(level)
 
 
-def fit_alone(model: Quadratic, naming: Naming, features: Array, variance: float) -> tuple[Walk, Estimate]:
+def fit_alone(model: Quadratic, naming: Naming, features: Array, variance: float) -> Estimate:
     """The model of these features alone, at their best prior variance."""
     walk = Walk(model, naming, whole_pool(naming, features), no_background(model))
     walk.start_tally(1)
     walk.move_to(Choice(features, variance=variance))
     walk.run(sweeps.TUNE)
     walk.run(sweeps.RECORD, 1)
-    return walk, estimate(walk, Choice(features, variance=walk.variance))
+    return estimate(walk, Choice(features, variance=walk.variance), refines=not model.loss.is_quadratic)

@@ -35,6 +35,9 @@ class Quadratic:
         slopes, curvature = -loss.gradient(scores), loss.hessian(scores)
         curvature = np.maximum(curvature, _LEAST_CURVATURE * (curvature.mean() or 1))
         self.inflation = 1.0 if problem.are_counts else _design_effect(loss.weights, slopes)
+        if not loss.has_dispersion:  # a model that is wrong has larger slopes than its curvature allows
+            each = loss.weights if problem.are_counts else 1.0
+            self.inflation = max(self.inflation, np.sum(slopes.T**2 / each) / (loss.n_outputs * curvature.sum()))
         self.weights, self.fixed = curvature / self.inflation, loss.fixed
         self.roots, self.response = np.sqrt(self.weights), scores + slopes / curvature[:, None]
         self.basis = self.roots[:, None] * self.fixed
@@ -47,9 +50,11 @@ class Quadratic:
         if loss.has_dispersion:
             self.mixing, self.unmixing = _channels(signal, residual, self.weights @ self.response**2)
         self.signal = signal @ self.mixing
-        self.anchor = self.stiffness = 0.0
+        #: Whether its own least squares are the answer. For classes, that is Fisher's linear discriminant.
+        self.is_linear = loss.is_quadratic or (loss.can_separate and scores is problem.null_scores)
+        self.padding = self.anchor = self.stiffness = 0.0
         if not loss.has_dispersion:
-            self._stiffen(scores, residual)
+            self._follow_loss(scores, residual)
 
     @cached_property
     def energies(self) -> Array:
@@ -78,7 +83,7 @@ class Quadratic:
 
     def agrees_with(self, other: "Quadratic", scores: Array) -> bool:
         """Whether the two would judge features alike, near these scores."""
-        if self.mixing.shape != other.mixing.shape or abs(self.freedom / other.freedom - 1) > _SAME_EVIDENCE:
+        if self.mixing.shape != other.mixing.shape or abs(self.inflation / other.inflation - 1) > _SAME_EVIDENCE:
             return False
         mine, theirs = (each._unit_slopes(scores) / self.roots[:, None] for each in (self, other))
         return bool(np.sum((mine - theirs) ** 2) <= _SAME_RESIDUALS * np.sum(theirs**2))
@@ -90,15 +95,19 @@ class Quadratic:
             residual /= np.linalg.norm(residual) or 1
         return self.roots[:, None] * residual
 
-    def _stiffen(self, scores: Array, residual: Array) -> None:
-        """Far from a strong fit, a logistic loss rises faster than its quadratic model (Hauck and Donner, 1977).
+    def _follow_loss(self, scores: Array, residual: Array) -> None:
+        """Make the code length of least squares, `N / 2 log(energy)`, follow a loss whose noise is known.
 
-        So energy beyond the fit's own is charged more, by the square that is exact for the null model.
+        The energy is padded to N at these scores, so the slopes agree there. Far from a strong fit, a logistic loss
+        rises faster (Hauck and Donner, 1977). So energy above N also pays a square, which is exact for the null model.
         """
-        whole, self.anchor = np.vdot(self.signal, self.signal), np.vdot(self.signal, residual)
-        true_rise = 2 * (self.loss.value(self.problem.null_scores) - self.loss.value(scores)) / self.inflation
-        missed = true_rise - (whole - np.vdot(residual, residual))
-        self.stiffness = max(missed, 0) / max(whole - self.anchor, 1) ** 2
+        n_channels, fitted = residual.shape[1], np.vdot(self.signal, residual)
+        self.freedom = max(self.freedom, fitted / n_channels)
+        self.anchor = self.freedom * n_channels
+        self.padding, rise = self.anchor - fitted, max(np.vdot(self.signal, self.signal) - fitted, 1)
+        penalty = (fitted - np.vdot(residual, residual)) / 2
+        nats = (self.loss.value(self.problem.null_scores) - self.loss.value(scores)) / self.inflation - penalty
+        self.stiffness = max(nats - self.anchor / 2 * np.log1p(rise / self.anchor), 0) / np.log(2) / rise**2
 
 
 def _design_effect(weights: Array, slopes: Array) -> float:

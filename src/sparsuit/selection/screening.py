@@ -33,31 +33,14 @@ class RidgeFit:
 
     def __init__(self, model: Quadratic, spectrum: Spectrum, choice: Choice) -> None:
         design = model.design
-        self._model, self._spectrum, self._shrinkage = model, spectrum, spectrum.shrinkage(choice.strength)
         self.columns = np.append(design.kept_columns, design.columns_of.take(choice.features).members)
         self.ridge = float(spectrum.information(model, np.array([choice.strength]))[0]) / choice.variance
         self.ridges = np.where(design.is_free[self.columns], self.ridge, model.kept_ridge)
         matrix = model.whiten(design.columns(self.columns))
-        self.solved = self.solve(matrix)
+        self.solved = spectrum.solve(choice.strength, matrix)
         self.inverse = np.linalg.inv(matrix.T @ self.solved + np.diag(self.ridges))
         self.coef = self.inverse @ (self.solved.T @ model.signal)
         self.residual = model.signal - matrix @ self.coef
-
-    def solve(self, vectors: Array) -> Array:
-        """`V^-1 vectors`."""
-        (outside, shrinkage), left = self._shrinkage, self._spectrum.left
-        return outside * vectors - left @ (shrinkage[:, None] * (left.T @ vectors)) if shrinkage.any() else vectors
-
-    def energies(self) -> Array:
-        """`x' V^-1 x` for every column."""
-        (outside, shrinkage), right = self._shrinkage, self._spectrum.right
-        return outside * self._model.energies - (right**2 @ shrinkage if shrinkage.any() else 0)
-
-    def leverages(self) -> Array:
-        """How far each row's score follows its own response."""
-        outside, shrinkage = self._shrinkage
-        free = outside * (1 - np.sum(self._model.basis**2, axis=1)) - self._spectrum.left**2 @ shrinkage
-        return 1 - free + np.sum(self.solved @ self.inverse * self.solved, axis=1)
 
 
 def whole_pool(naming: Naming, features: Array) -> Pool:
@@ -107,13 +90,13 @@ def _gains(model: Quadratic, spectrum: Spectrum, choice: Choice) -> tuple[Array,
     These are `weigh`'s, to first order in the energy, for every column at once.
     """
     fit, design, n_channels = RidgeFit(model, spectrum, choice), model.design, model.signal.shape[1]
-    solved = fit.solve(fit.residual)
+    solved = spectrum.solve(choice.strength, fit.residual)
     products = model.correlate(np.hstack([solved, fit.solved]))
     correlations, cross = products[:, :n_channels], products[:, n_channels:]
-    noise = np.vdot(model.signal, solved) / (model.freedom * n_channels) if model.loss.has_dispersion else 1.0
+    noise = (np.vdot(model.signal, solved) + model.padding) / (model.freedom * n_channels)
     per_energy = 1 / (2 * np.log(2) * max(noise, 1e-300))
     rows, squares = cross @ fit.inverse, np.einsum("ij,ij->i", correlations, correlations)
-    distances = np.maximum(fit.energies() - np.einsum("ij,ij->i", rows, cross), 0)
+    distances = np.maximum(spectrum.energies(model, choice.strength) - np.einsum("ij,ij->i", rows, cross), 0)
 
     def by_feature(ridge: float) -> Array:
         bits = per_energy * squares / (distances + ridge) - n_channels / 2 * np.log2(1 + distances / ridge)

@@ -8,18 +8,20 @@ import numpy as np
 
 from sparsuit._runtime.chunks import run_chunks
 from sparsuit._runtime.compiler.callback import callback
-from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.search.judged import Step
 from sparsuit.selection.design import Design
-from sparsuit.selection.estimate import Doubt, Estimate, descend, doubt
+from sparsuit.selection.doubt import Doubt, doubt
+from sparsuit.selection.estimate import Estimate, descend
 from sparsuit.selection.intervals import Spread
 from sparsuit.selection.losses import Loss
 from sparsuit.selection.naming import NONE, Choice, Naming
 from sparsuit.selection.path import Path
 from sparsuit.selection.posterior import Posterior, fit_alone, no_background, posterior
 from sparsuit.selection.quadratic import Problem, Quadratic
+from sparsuit.selection.rivals import blended, rescaled
 from sparsuit.selection.screening import screen
+from sparsuit.selection.short_list import short_list
 from sparsuit.selection.walk import Walk
 from sparsuit.structures.base import CompiledStructure, Structure
 
@@ -50,7 +52,7 @@ class Selector:
     def __init__(self, design: Design, loss: Loss, structure: Structure, *, are_counts: bool) -> None:
         self._design, self._structure = design, structure
         scores = _null_scores(loss)
-        self._loss = loss if loss.is_quadratic else loss.adapted(scores)
+        self._loss = loss if loss.is_quadratic else loss.adapted(scores, 1.0)
         self._problem = Problem(design, scores, are_counts)
         self._naming = Naming(structure, design.columns_of.sizes > 0)
 
@@ -62,16 +64,16 @@ class Selector:
             if found is None:
                 return self._nothing()
             unsure, path = doubt(found.walk, found.estimate), self._path(found, n_blocks)
-            features, groups, count = self._short_list(found, unsure, fdr)
+            features, groups, count = short_list(self._naming, self._design, found.best, unsure, fdr)
             if n_blocks is not None:
                 step = path.search(n_blocks, trades=True)[0]
                 features, count = step.fit.features, len(step.blocks)
                 features = features[self._design.columns_of.sizes[features] > 0]
                 groups = np.array([block for block in step.blocks if block < len(unsure.group_probability)], int)
-            estimate, loss = found.estimate, found.walk.model.loss
-            if not has_background:
-                estimate = fit_alone(found.sparse_walk.model, self._naming, features, found.sparse.variance)[1]
-            model, slopes = self._in_units(estimate, loss, features)
+            loss = found.walk.model.loss
+            estimate, slopes = blended(loss, found.estimate, found.rivals)
+            estimate = estimate if has_background else self._alone(found, features)
+            model = self._in_units(estimate, features)
             unsure = unsure._replace(spread=unsure.spread.in_units(self._design.scales).mixed(np.diag(slopes)))
             return Selection(model, groups, count, unsure, estimate.ridge, loss, partial(path.steps, n_blocks))
 
@@ -84,11 +86,8 @@ class Selector:
             found = self._posterior(False, is_brief=True)
             if found is None:
                 return [self._nothing().model]
-            model, models = found.walk.model, []
-            for step in self._path(found, n_blocks).steps(n_blocks):
-                estimate = fit_alone(model, self._naming, step.fit.features, found.sparse.variance)[1]
-                models.append(self._in_units(estimate, model.loss, step.fit.features)[0])
-            return models
+            supports = [step.fit.features for step in self._path(found, n_blocks).steps(n_blocks)]
+            return [self._in_units(self._alone(found, features), features) for features in supports]
 
         return self._run(work, False)
 
@@ -119,33 +118,16 @@ class Selector:
         variance = found.sparse.variance if len(found.sparse.features) else Choice().variance
         return Path(walk, self._structure, variance)
 
-    def _short_list(self, found: Posterior, unsure: Doubt, fdr: float | None) -> tuple[Array, Array, int]:
-        """Its features, its groups, and the number of its pieces."""
-        naming, best, probability = self._naming, found.best, unsure.probability.copy()
-        probability[self._design.kept] = 0
-        if fdr is not None:
-            features, groups = np.sort(_discoveries(probability, fdr)), _discoveries(unsure.group_probability, fdr)
-            naming.move_to(Choice(features, groups))
-        else:
-            # The shortest code fills a group sooner than the evidence for each member would.
-            naming.move_to(best)
-            is_alone = naming.prior.n_covering[best.features] == 0
-            is_filler = ~is_alone & (probability[best.features] < 0.5)
-            features = best.features[~is_filler & (probability[best.features] > 0)]
-            holders, homes = naming.groups_of(features[naming.prior.n_covering[features] == 0])
-            groups = np.union1d(best.groups, holders[homes[homes >= 0]])
-            naming.move_to(Choice(features, groups))
-            groups = groups[naming.prior.n_members[groups] > 0]
-            groups = groups[np.argsort(-unsure.group_probability[groups], kind="stable")]
-        return features, groups, len(groups) + int(naming.prior.support.totals["n_pieces"])
+    def _alone(self, found: Posterior, features: Array) -> Estimate:
+        """Its held-out scores take no account of how the features were chosen, so they cannot sharpen a classifier."""
+        model = found.walk.model
+        estimate = fit_alone(model, self._naming, features, found.sparse.variance)
+        return estimate if model.loss.can_separate else rescaled(model.loss, estimate)[0]
 
-    def _in_units(self, estimate: Estimate, loss: Loss, features: Array) -> tuple[Linear, Array]:
-        """Also the slopes by which the loss has rescaled the model."""
-        design, (slopes, shifts) = self._design, loss.rescaling(estimate.held_out_scores)
-        coef = estimate.coef * slopes / design.scales[:, None]
-        # Standardised columns have a weighted mean of zero, so that of the scores is the intercept.
-        intercept = np.average(estimate.scores, axis=0, weights=loss.weights) * slopes + shifts - design.means @ coef
-        return Linear(coef, intercept, features), slopes
+    def _in_units(self, estimate: Estimate, features: Array) -> Linear:
+        """Standardised columns have a weighted mean of zero, so that of the scores is the intercept."""
+        coef, level = estimate.coef / self._design.scales[:, None], self._loss.weights @ estimate.scores
+        return Linear(coef, level / self._loss.weights.sum() - self._design.means @ coef, features)
 
     def _nothing(self) -> Selection:
         scores, n_outputs = self._problem.null_scores, self._loss.n_outputs
@@ -153,7 +135,7 @@ class Selector:
         probability[self._design.kept] = 1
         groups = np.zeros(self._naming.prior.groups.n_sets)
         spread = Spread(NONE, np.zeros(0), coef[:0], coef[:0], coef[:0], np.zeros(n_outputs), coef[:, 0])
-        unsure = Doubt(probability, groups, Sets.empty(1), spread, 0.0)
+        unsure = Doubt(probability, probability, groups, [], spread, 0.0)
         return Selection(Linear(coef, scores[0], NONE), NONE, 0, unsure, 1.0, self._loss, list)
 
 
@@ -162,10 +144,3 @@ def _null_scores(loss: Loss) -> Array:
     if loss.is_quadratic:
         return scores - loss.gradient(scores).sum(axis=0) / loss.weights.sum()
     return scores + descend(loss, scores, np.ones((len(scores), 1)), np.zeros(1), scores)
-
-
-def _discoveries(probability: Array, fdr: float) -> Array:
-    """The most whose mean chance of being false is at most `fdr`, in order. None is added only to fill that quota."""
-    order = np.flatnonzero(probability >= min(0.5, 1 - fdr))
-    order = order[np.argsort(-probability[order], kind="stable")]
-    return order[np.cumsum(1 - probability[order]) <= fdr * np.arange(1, len(order) + 1) + 1e-12]

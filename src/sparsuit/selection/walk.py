@@ -17,10 +17,11 @@ from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.screening import Pool
 
 # The least prior variance of a coefficient, in squared standard errors. Smaller effects are the background's.
+# With n outputs, a feature can be seen when each is `sqrt(n)` times weaker.
 # The most is what float64 can fit beside the noise.
 _LEAST_VARIANCE, _MOST_VARIANCE = 2.0, 1e11
 # Sweeps that forget a start, and that may be needed to descend.
-_WARM_UP, _DESCENT = 12, 20
+_WARM_UP, _DESCENT = 8, 20
 # No call of the kernel takes many more multiply-adds than this, so that Ctrl-C is heard.
 _WORK_A_CALL = 2e9
 
@@ -59,8 +60,8 @@ class Walk:
             np.count_nonzero(is_single),
         )
         fit, state = self.chain.fit.state, self.chain.state
-        fit["freedom"], fit["noise"] = model.freedom, not model.loss.has_dispersion
-        fit["anchor"], fit["stiffness"], fit["kept_ridge"] = model.anchor, model.stiffness, model.kept_ridge
+        fit["freedom"], fit["kept_ridge"] = model.freedom, model.kept_ridge
+        fit["anchor"], fit["stiffness"] = model.anchor, model.stiffness
         fit["first_kept"], fit["n_columns"] = len(own.members), len(self.columns)
         self._least_variance = state["least_variance"] = _LEAST_VARIANCE / np.sqrt(model.signal.shape[1])
         state["most_steps"] = self._step_of(min(model.loss.max_variance * model.weights.sum(), _MOST_VARIANCE))
@@ -73,17 +74,19 @@ class Walk:
         gram, others = model.design.gram(self.columns, model.roots, np.hstack([model.signal, model.basis]))
         gram -= others[:, n_channels:] @ others[:, n_channels:].T
         grams = padded_zeros((len(strengths), padded(size + 1), size + 1))
-        products, energies = padded_zeros((len(strengths), n_channels, size + 1)), np.empty(len(strengths))
-        right, coordinates = spectrum.right[self.columns], spectrum.left.T @ model.signal
-        for level, strength in enumerate(strengths.tolist()):
-            outside, shrinkage = spectrum.shrinkage(strength)
-            np.multiply(gram, outside, out=grams[level, :size, :size])
-            products[level, :, :size] = outside * others[:, :n_channels].T - (coordinates.T * shrinkage) @ right.T
-            energies[level] = outside * np.vdot(model.signal, model.signal) - np.sum(shrinkage @ coordinates**2)
-            if strength:
-                grams[level, :size, :size] -= (right * shrinkage) @ right.T
+        products = padded_zeros((len(strengths), n_channels, size + 1))
+        grams[0, :size, :size], products[0, :, :size] = gram, others[:, :n_channels].T
+        energies = np.full(len(strengths), np.vdot(model.signal, model.signal))
+        if len(strengths) > 1:
+            outsides, shrinkages = spectrum.shrinkage(strengths[1:, None])
+            right, coordinates = spectrum.right[self.columns], spectrum.left.T @ model.signal
+            for level, (outside, shrinkage) in enumerate(zip(outsides, shrinkages, strict=True), start=1):
+                np.subtract(outside * gram, (right * shrinkage) @ right.T, out=grams[level, :size, :size])
+            shrunk = (shrinkages[:, None] * coordinates.T) @ right.T
+            products[1:, :, :size] = outsides[:, None] * products[0, :, :size] - shrunk
+            energies[1:] = outsides[:, 0] * energies[0] - shrinkages @ np.sum(coordinates**2, axis=1)
         volumes = n_channels / 2 * spectrum.volume(strengths)
-        return Levels(grams, products, energies, bits + volumes, spectrum.information(model, strengths))
+        return Levels(grams, products, energies + model.padding, bits + volumes, spectrum.information(model, strengths))
 
     def _step_of(self, variance: float) -> int:
         return max(round(np.log(variance / self._least_variance) / np.log(STEP)), 0)
@@ -94,6 +97,8 @@ class Walk:
         self.tally = sweeps.Tally(
             np.zeros((n_levels, n_channels, n_columns)),
             np.zeros((n_channels, n_columns)),
+            np.zeros((n_levels, n_columns, n_columns) if most_samples else (0, 0, 0)),
+            np.zeros(n_columns),
             np.zeros(n_levels),
             np.zeros(n_levels),
             Sets(np.zeros(most_samples + 1, np.int64), np.empty(most_samples * n_places, np.int32)),
@@ -127,6 +132,23 @@ class Walk:
     @property
     def variance(self) -> float:
         return self._least_variance * STEP ** int(self.chain.state["step"])
+
+    @property
+    def n_parameters(self) -> float:
+        """The mean over the samples, with the background's degrees of freedom."""
+        counts, (spectrum, strengths, _) = self.tally.level_counts, self.background
+        return float((self.tally.times_in.sum() + counts @ spectrum.freedom(strengths)) / counts.sum())
+
+    def profile(self, choice: Choice) -> list[Choice]:
+        """That support at each strength, with its best prior variance there."""
+        self.tally.fewest_bits[:] = np.inf
+        self.move_to(choice)
+        self.run(sweeps.PROFILE)
+        variances = self._least_variance * STEP**self.tally.best_steps
+        settings = zip(
+            variances.tolist(), self.background.strengths.tolist(), self.tally.fewest_bits.tolist(), strict=True
+        )
+        return [Choice(choice.features, choice.groups, *each) for each in settings]
 
     def best(self, level: int | None = None) -> Choice:
         """Of the supports in this tally, at one level or at any."""

@@ -14,7 +14,7 @@ from sparsuit._runtime.compiler.powers import exp2, log2
 from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array, Record
 from sparsuit.selection.gibbs.prior import Prior, naming, write_prices
-from sparsuit.selection.gibbs.regression import Regression, bits_after, stiffened
+from sparsuit.selection.gibbs.regression import Regression, bits_after, stiffening
 
 #: The prior variance of a coefficient is `least_variance * STEP ** step`, in squared standard errors.
 STEP = 2**0.5
@@ -29,6 +29,8 @@ _STATE = np.dtype(
         ("seed", np.uint64),
     ]
 )
+# Weighing a single takes as long as this many multiply-adds.
+_OVERHEAD = 40
 # Beyond these bits, odds are certainty to float32.
 _CERTAIN = np.float32(60)
 
@@ -117,7 +119,7 @@ def weigh(chain: Chain, member: int) -> None:
         for channel in range(len(fit.coef)):
             energy += distance * fit.coef[channel, place] ** 2
     _write_savings(chain, place, distance, energy)
-    state.work += (len(fit.coef) + 16) * n_singles
+    state.work += (len(fit.coef) + _OVERHEAD) * n_singles
 
 
 @plain
@@ -132,13 +134,12 @@ def _write_savings(chain: Chain, place: int, distance: float, energy: float) -> 
             gains[j] += (correlations[j] + shift * row[j]) ** 2
 
     ridge, anchor, stiffness, heat = state.ridge, state.anchor, state.stiffness, np.float32(chain.state.heat)
-    by_log = np.float32(0.0 if state.noise else 0.5 * n_channels * state.freedom)
-    by_energy, by_volume = 0.5 / np.log(2) / state.noise if state.noise else 0.0, np.float32(0.5 * n_channels)
-    before, per_ridge, per_energy = stiffened(energy, anchor, stiffness), 1 / ridge, 1 / energy
+    by_log, by_volume = np.float32(0.5 * n_channels * state.freedom), np.float32(0.5 * n_channels)
+    before, per_ridge, per_energy = stiffening(energy, anchor, stiffness), 1 / ridge, 1 / energy
     for j in range(len(gains)):
         outside = max(distances[j] + distance * row[j] ** 2, ridge)
         left = energy - gains[j] / outside
-        fitting = np.float32(by_energy * (before - stiffened(left, anchor, stiffness)))
+        fitting = np.float32(before - stiffening(left, anchor, stiffness))
         fitting -= by_log * log2(np.float32(max(left * per_energy, 1e-13)))
         savings[j] = heat * (fitting - by_volume * log2(np.float32(outside * per_ridge)) - prices[j])
 

@@ -1,7 +1,7 @@
 """The bits that name a support, as features join and leave it one at a time.
 
 A feature is named by the structure's own code, unless an *active* group holds it. Those are named first, and then
-which of their features matter: how many, and which. So a group may be full, or have only a few members that matter.
+which of their features matter. One bit says whether all do. If not, the code says how many, and which.
 """
 
 from typing import NamedTuple
@@ -68,7 +68,9 @@ def naming(prior: Prior) -> float:
         return bits
     if state.n_empty:
         return np.inf
-    within = np.log2(state.n_covered) + choice_bits(state.n_covered, state.n_within)
+    within = 1 + np.log2(state.n_covered) + choice_bits(state.n_covered, state.n_within)
+    if state.n_within == state.n_covered:
+        within = 1 - np.log2(1 + 1 / state.n_covered)
     return bits + support_bits(state.group_bits, state.n_active, len(prior.group_bits)) + within
 
 
@@ -126,6 +128,8 @@ def write_prices(prior: Prior, features: Array, out: Array) -> None:
     if n_pieces < n_places:
         per_piece = support_bits(0.0, n_pieces + 1, n_places) - support_bits(0.0, n_pieces, n_places)
     within = np.log2(max(state.n_covered - state.n_within, 1) / (state.n_within + 1))
+    if state.n_within + 1 == state.n_covered:
+        within -= np.log2(state.n_covered + 1)
     _gather_prices(prior, features, np.float32(per_piece), np.float32(within), out)
 
 

@@ -17,9 +17,8 @@ from sparsuit.pursuit.code_length import ridge_bits
 _STATE = np.dtype(
     [
         ("freedom", np.float64),  # rows, less the columns that are always in
-        ("noise", np.float64),  # its variance; 0 if it is unknown
         ("anchor", np.float64),  # the energy at which a loss's quadratic model is exact
-        ("stiffness", np.float64),  # how much faster than that model the loss rises above the anchor
+        ("stiffness", np.float64),  # bits for the square of any energy above that
         ("first_kept", np.int64),  # the columns from here to `n_columns` are always members
         ("n_columns", np.int64),
         ("kept_ridge", np.float64),
@@ -33,6 +32,8 @@ _STATE = np.dtype(
 )
 # An energy that is found by subtraction is only known to this share of the signal's.
 _ROUNDING = 1e-13
+# Weighing one move, with its logarithms and its prior, takes as long as this many multiply-adds.
+_OVERHEAD = 2000
 
 
 class Levels(NamedTuple):
@@ -81,16 +82,18 @@ def make_regression(levels: Levels) -> Regression:
 
 
 @inline
-def stiffened(energy: float, anchor: float, stiffness: float) -> float:
-    return energy + stiffness * max(energy - anchor, 0.0) ** 2
+def stiffening(energy: float, anchor: float, stiffness: float) -> float:
+    return stiffness * max(energy - anchor, 0.0) ** 2
 
 
 @routine
 def data_bits(fit: Regression, level: int, energy: float, volume: float) -> float:
     """Minus the log marginal likelihood, and the bits of the level."""
     state, whole = fit.state, fit.levels.energies[0]
-    energy = stiffened(max(energy, _ROUNDING * fit.levels.energies[level]), state.anchor, state.stiffness)
-    return fit.levels.bits[level] + ridge_bits(energy, whole, volume, state.freedom, len(fit.coef), state.noise)
+    bits = ridge_bits(
+        max(energy, _ROUNDING * fit.levels.energies[level]), whole, volume, state.freedom, len(fit.coef), 0.0
+    )
+    return fit.levels.bits[level] + bits + stiffening(energy, state.anchor, state.stiffness)
 
 
 @inline
@@ -101,8 +104,10 @@ def bits_after(fit: Regression, rise: float, growth: float) -> float:
 
 @inline
 def noise_variance(fit: Regression) -> float:
-    """Its posterior mean, if it is unknown."""
-    return fit.state.noise or max(fit.state.energy, 0.0) / max(fit.state.freedom * len(fit.coef) - 2, 1.0)
+    """Its posterior mean."""
+    return max(fit.state.energy, _ROUNDING * fit.levels.energies[fit.state.level]) / max(
+        fit.state.freedom * len(fit.coef) - 2, 1.0
+    )
 
 
 @inline
@@ -209,7 +214,7 @@ def bits_with(fit: Regression, columns: Array) -> float:
         for a in range(count):
             add_scaled(small[a], weights, -links[a], a + 1)
     explained, volume = _factor(small, count, len(fit.coef), state.ridge)
-    state.work += count * count * (state.size + count)
+    state.work += count * count * (state.size + count) + _OVERHEAD
     return bits_after(fit, -explained, volume - count * np.log2(state.ridge))
 
 
@@ -224,7 +229,7 @@ def bits_without(fit: Regression, columns: Array) -> float:
         for channel in range(len(fit.coef)):
             small[count + channel, a] = fit.coef[channel, place]
     lost, volume = _factor(small, count, len(fit.coef), 1e-300)
-    fit.state.work += count**3
+    fit.state.work += count**3 + _OVERHEAD
     return bits_after(fit, lost, volume + count * np.log2(fit.state.ridge))
 
 

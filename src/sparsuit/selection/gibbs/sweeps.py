@@ -6,10 +6,11 @@ import numpy as np
 
 from sparsuit._runtime.compiler.jit import inline, lanes_kernel, routine
 from sparsuit._runtime.compiler.reference import by_reference
+from sparsuit._runtime.compiler.rows import add_scaled, set_scaled
 from sparsuit._runtime.compiler.slices import members_of
 from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array, Record
-from sparsuit.selection.gibbs.chain import NO_MEMBER, Chain, gibbs, ridge_at, total_bits, weigh
+from sparsuit.selection.gibbs.chain import NO_MEMBER, Chain, gibbs, ridge_at, total_bits, uniform, weigh
 from sparsuit.selection.gibbs.moves import (
     flip,
     flip_saving,
@@ -20,7 +21,7 @@ from sparsuit.selection.gibbs.moves import (
     swap,
     try_setting,
 )
-from sparsuit.selection.gibbs.prior import choose
+from sparsuit.selection.gibbs.prior import choose, naming
 from sparsuit.selection.gibbs.regression import (
     add,
     bits_after,
@@ -41,11 +42,15 @@ _PATIENCE = 8.0
 # Moves of the variance and the level refit every member, so a sweep tries them once for each so many members.
 _MEMBERS_A_REFIT = 32
 _REGROUPINGS = 6
+# No structure makes a feature's effect likelier than not, beforehand. Data with the second many bits outweighs that.
+_LEAST_PRICE, _BEYOND_DOUBT = 0.0, 10.0
 
 
 class Tally(NamedTuple):
     means: Array  # summed over the samples, (n_levels, n_channels, n_columns)
     squares: Array  # (n_channels, n_columns)
+    products: Array  # of each column's coefficients with each other's, summed over the channels, for each level
+    times_in: Array  # for each column
     level_counts: Array
     noises: Array  # summed variances, for each level
     samples: Sets  # of places in the pool
@@ -182,6 +187,14 @@ def _record(chain: Chain, tally: Tally) -> None:
         for i in range(fit.state.size):
             tally.means[level, channel, fit.members[i]] += fit.coef[channel, i]
             tally.squares[channel, fit.members[i]] += fit.coef[channel, i] ** 2 + noise * fit.inverse[i, i]
+    for i in range(fit.state.size):
+        tally.times_in[fit.members[i]] += 1
+        own = fit.scratch[0]
+        set_scaled(own, fit.inverse[i], noise * len(fit.coef), fit.state.size)
+        for coef in fit.coef:
+            add_scaled(own, coef, coef[i], fit.state.size)
+        for j in range(fit.state.size):
+            tally.products[level, fit.members[i], fit.members[j]] += own[j]
     tally.level_counts[level] += 1
     tally.noises[level] += noise
     sums.n_samples += 1
@@ -189,12 +202,27 @@ def _record(chain: Chain, tally: Tally) -> None:
         if prior.is_active[tally.groups[i]]:
             _credit(tally, i)
     for place in range(len(chain.features)):
-        if prior.is_chosen[chain.features[place]]:
+        if prior.is_chosen[chain.features[place]] and _has_effect(chain, place):
             members[sums.n_entries] = place
             sums.n_entries += 1
             if homes[place] >= 0 and not prior.n_covering[chain.features[place]]:
                 _credit(tally, homes[place])
     tally.samples.starts[sums.n_samples] = sums.n_entries
+
+
+@routine
+def _has_effect(chain: Chain, place: int) -> bool:
+    """A member may be in only to fill its group or to link its neighbors. So thin it, as if its price had a floor."""
+    prior, feature = chain.prior, chain.features[place]
+    loss = bits_without(chain.fit, members_of(chain.columns, place)) - bits_after(chain.fit, 0.0, 0.0)
+    if loss > _BEYOND_DOUBT:
+        return True
+    price = naming(prior)
+    choose(prior, feature, -1)
+    price = -np.inf if prior.support.n_children[feature] else price - naming(prior)
+    choose(prior, feature, 1)
+    is_last = price == -np.inf and prior.n_covering[feature] > 0  # of its group, which was paid for by it
+    return is_last or uniform(chain) * (1 + np.exp2(_LEAST_PRICE - loss)) < 1 + np.exp2(price - loss)
 
 
 @inline
