@@ -119,7 +119,8 @@ def test_the_target_is_counted_and_named_as_in_the_file(genes):
     assert chosen("select bare.csv --target -1 --keep 5 --drop 2") == ["column 3", "column 5"]
     frame.iloc[4, 1] = np.nan
     frame.to_csv("gap.csv", header=False, index=False, na_rep="?")
-    assert "no value in data row 5, column 2;" in run("select gap.csv --target 1", 1).stderr
+    assert "1 empty cell(s) count as" in run("select gap.csv --target 1").stderr
+    assert "no value in data row 5, the target, column 2;" in run("select gap.csv --target 2", 1).stderr
 
 
 def test_an_amount_of_money_is_a_number_and_other_text_a_quick_error(genes):
@@ -129,6 +130,52 @@ def test_an_amount_of_money_is_a_number_and_other_text_a_quick_error(genes):
     found = printed("select t.csv --target pay")
     assert (found["feature"].tolist(), round(found["coef"][0], -3)) == (["MDM2"], 1e4)
     assert "60 different values in 60 rows" in run("select t.csv --target note", 1).stderr
+
+
+@pytest.fixture
+def patients(rng):
+    frame = pd.DataFrame(
+        {"dose": rng.standard_normal(300).round(3), "site": rng.choice(["east", "west", "north"], 300)}
+    )
+    frame = frame.assign(ward=np.arange(300) % 3, age=rng.integers(20, 80, 300))
+    return frame, (frame["dose"] + (frame["site"] == "west") + (frame["ward"] == 1)).to_numpy()
+
+
+def test_select_takes_factors_and_predicts_for_a_second_table(patients, rng):
+    frame, scores = patients
+    frame.assign(y=scores + 0.2 * rng.standard_normal(300)).to_csv("t.csv", index=False)
+    result = run("select t.csv --target y --factor ward --fdr 0.1 --json --plot p.png")
+    facts = json.loads(result.stdout)
+    assert facts["result"]["feature"] == ["dose", "site", "site", "ward", "ward"]
+    assert (facts["held_out"]["R^2"] > 0.9, is_picture("p.png")) == (True, True)
+    frame[["age", "ward", "site", "dose"]].assign(site=frame["site"].str.upper())[:5].to_csv("new.csv", index=False)
+    found = printed("select t.csv --target y --factor ward --predict new.csv --no-score")
+    assert np.abs(found["prediction"] - scores[:5]).max() < 0.1
+    frame.drop(columns="site").to_csv("new.csv", index=False)
+    assert "no column named 'site'" in run("select t.csv --target y --predict new.csv", 1).stderr
+
+
+def test_select_suggests_survival_and_fits_it(patients, rng):
+    frame, scores = patients
+    times, ends = rng.exponential(np.exp(-scores)), rng.exponential(1, 300)
+    frame.assign(time=np.minimum(times, ends), status=np.where(times < ends, "Dead", "Alive")).to_csv(
+        "t.csv", index=False
+    )
+    assert "add --event status" in run("select t.csv --target time --no-score").stderr
+    assert "holds alive, dead; say which" in run("select t.csv --target time --event status", 1).stderr
+    facts = json.loads(run("select t.csv --target time --event status=dead --strata ward --json").stdout)
+    assert (set(facts["result"]["feature"]), facts["held_out"]["concordance"] > 0.7) == ({"dose", "site"}, True)
+
+
+def test_select_counts_and_classes(patients, rng):
+    frame, scores = patients
+    frame.assign(visits=rng.poisson(frame["age"] * np.exp(frame["dose"]) / 10)).to_csv("t.csv", index=False)
+    found = printed("select t.csv --target visits --exposure age --no-background")
+    assert (found["feature"].tolist(), round(found["coef"][0], 1)) == (["dose"], 1)
+    frame.assign(grade=np.array(["low", "mid", "top"])[np.digitize(scores, [0, 1.5])]).to_csv("t.csv", index=False)
+    found = printed("select t.csv --target grade --factor ward --predict t.csv")
+    assert list(found) == ["name", "prediction", "probability_low", "probability_mid", "probability_top"]
+    assert (found["prediction"] == pd.read_csv("t.csv")["grade"]).mean() > 0.9
 
 
 def test_row_numbers_that_predict_the_target_must_be_settled(genes):
@@ -158,7 +205,7 @@ def test_genes_in_rows_under_repeated_ids(genes):
     pd.DataFrame({"site": "x", "y": genes[1]}, genes[0].index).iloc[::-1].reset_index().to_csv("sheet.csv")
     Path("s.gmt").write_text("p53\tna\t4193\nother\tna\t472\t7157\n")
     found = printed("select t.tsv --transpose --target sheet.csv:y --groups s.gmt")
-    assert (found["feature"].tolist(), found["coef"].round().abs().tolist()) == ([4193, 4193], [1, 0])
+    assert (found["feature"].tolist(), found["coef"].round().abs().tolist()) == ([4193], [1])
 
 
 @pytest.mark.parametrize("option", ["", "--transpose"])
@@ -275,7 +322,7 @@ def test_inpaint():
         ("cluster points.csv --out o.txt", "must end in"),
         ("cluster points.csv --clusters 500", "n_clusters is 500"),
         ("select points.csv --target nope", "no column 'nope'"),
-        ("select points.csv --target f1 --keep site", "not a column of numbers"),
+        ("select points.csv --target f1 --keep f1", "not one of the features"),
         ("recover points.csv points.csv --structure grid:5x5", "25 features, but the data has 12"),
         ("recover points.csv points.csv --structure ring", "must be line"),
         ("denoise points.csv", "must end in"),

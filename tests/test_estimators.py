@@ -7,9 +7,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sparsuit import OMPCoder, StructuredClassifier, StructuredRegressor, SubspaceClustering
 
+RELATIVE_WEIGHTS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "weights are relative" for kind in ("dense", "sparse")
+}
+
 
 @pytest.mark.filterwarnings("ignore:No features were selected")  # the checks fit pure noise
-@parametrize_with_checks([StructuredRegressor(), StructuredClassifier(), SubspaceClustering(), SubspaceClustering(3)])
+@parametrize_with_checks(
+    [StructuredRegressor(), StructuredClassifier(), SubspaceClustering(), SubspaceClustering(3)],
+    expected_failed_checks=lambda estimator: RELATIVE_WEIGHTS if hasattr(estimator, "weights_are_counts") else {},
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -44,11 +44,14 @@ def test_masked_entries_are_missing(rng, wrap, dtype):
     y = np.arange(60) % 2
     fitted = StructuredRegressor(n_blocks=1).fit(X, y)
     for call in (
-        lambda X: StructuredRegressor().fit(X, y),
-        lambda X: StructuredClassifier().fit(X, y),
+        lambda X: StructuredRegressor().fit(X, y).coef_,
+        lambda X: StructuredClassifier().fit(X, y).coef_,
         fitted.predict,
         fitted.transform,
         lambda X: fitted.predict(list(X) if isinstance(X, np.ndarray) else X),
+    ):
+        assert_allclose(call(given), call(with_nan))
+    for call in (
         OMPCoder(np.eye(12), 1).transform,
         sparsuit.self_express,
         sparsuit.imaging.denoise,

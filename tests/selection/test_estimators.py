@@ -85,10 +85,11 @@ def test_containers_and_units_change_nothing(table, container):
 
 def test_coefficients_are_those_of_scikit_learn_at_the_chosen_ridge(table):
     X, y = StandardScaler().fit_transform(table[0]), table[1]
-    model = StructuredRegressor().fit(X, y)
+    model = StructuredRegressor(background=False).fit(X, y)
+    assert not model.coef_[~model.get_support()].any()
     assert_allclose(model.coef_[model.get_support()], Ridge(model.ridge_).fit(model.transform(X), y).coef_, atol=1e-6)
-    for classes, halving in [(y > 0, 1), (np.digitize(y, [-1.5, 1.5]), 0.5)]:
-        model = StructuredClassifier().fit(X, classes)
+    for classes, halving in [(y > 0, 1), (np.digitize(y, np.quantile(y, [1 / 3, 2 / 3])), 0.5)]:
+        model = StructuredClassifier(background=False).fit(X, classes)
         peer = LogisticRegression(C=halving / model.ridge_, tol=1e-10, max_iter=999).fit(model.transform(X), classes)
         assert_allclose(model.predict_proba(X), peer.predict_proba(model.transform(X)), atol=1e-3)
 
@@ -129,8 +130,9 @@ def test_each_fold_is_scaled_on_its_own_rows(table):
     scores = StructuredRegressor(cv=3, scoring="neg_mean_absolute_error").fit(X, y).cv_scores_
     for fold, (train, test) in enumerate(KFold(3).split(X)):
         scaler = StandardScaler().fit(X[train])
-        step = StructuredRegressor().fit(scaler.transform(X[train]), y[train]).path_["coef"][0]
-        predicted = y[train].mean() + scaler.transform(X[test])[:, list(step)] @ list(step.values())
+        predicted = (
+            StructuredRegressor(n_blocks=1).fit(scaler.transform(X[train]), y[train]).predict(scaler.transform(X[test]))
+        )
         assert scores[fold, 1] == pytest.approx(-np.abs(predicted - y[test]).mean())
 
 
@@ -201,3 +203,44 @@ def test_splitters_pipelines_grid_search_and_pickles(table):
 def test_the_path_ends_at_an_exact_fit(rng):
     X = rng.standard_normal((40, 10))
     assert StructuredRegressor().fit(X, X[:, 2] - X[:, 7]).path_["added"] in ([[2], [7]], [[7], [2]])
+
+
+def test_outputs_count_alike_in_cross_validation(rng):
+    X = rng.standard_normal((100, 20))
+    y = (X[:, [3, 7]] + 0.5 * rng.standard_normal((100, 2))) * [100, 0.01]
+    assert {3, 7} <= set(StructuredRegressor(cv=5).fit(X, y).selected_features_)
+
+
+@pytest.mark.parametrize("cv", [None, 5])
+def test_rows_of_no_weight_are_as_if_absent(table, cv):
+    (X, y), weights = table, np.arange(120) >= 60
+    model, expected = StructuredRegressor(cv=cv).fit(X, y, weights), StructuredRegressor(cv=cv).fit(X[60:], y[60:])
+    assert_array_equal(model.coef_, expected.coef_)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cv": GroupKFold(3)},
+        {"cv": list(KFold(3).split(np.arange(120)))},
+        {"cv": 3, "scoring": lambda model, X, y: -np.abs(model.predict(X) - y).mean()},
+    ],
+)
+def test_frequencies_work_wherever_fit_does(table, options):
+    groups = {"groups": np.arange(120) // 10} if isinstance(options["cv"], GroupKFold) else {}
+    assert StructuredRegressor(**options).selection_frequency(*table, n_resamples=2, **groups)["features"]["g0"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fdr": 10}, "between 0 and 1"),
+        ({"fdr": 0.1, "cv": 3}, "only one of"),
+        ({"background": "none"}, "background must be"),
+        ({"loss": "huber"}, "loss must be one of"),
+        ({"loss": "poisson"}, "none below zero"),
+    ],
+)
+def test_bad_options(table, options, message):
+    with pytest.raises(ValueError, match=message):
+        StructuredRegressor(**options).fit(table[0], table[1] - 5)

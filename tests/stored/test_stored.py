@@ -53,6 +53,7 @@ def test_a_released_pickle_gives_its_answers_and_can_be_stored_again(path):
 
 def test_every_public_class_has_a_released_pickle():
     opened = {type(pickle.loads(path.read_bytes())) for path in PICKLES} | {sparsuit.Structure, sparsuit.Affinity}
+    opened.add(sparsuit.StructuredSurvival)  # not yet released
     assert {each for each in map(sparsuit.__getattr__, sparsuit.__all__) if isinstance(each, type)} == opened
 
 
@@ -63,6 +64,14 @@ def test_a_released_estimator_can_be_fitted_again(name, rng):
     X = pd.DataFrame(rng.standard_normal((80, 8)), columns=NAMES)
     opened = pickle.loads((FOLDERS[0] / f"{name}.pkl").read_bytes())
     assert {"a", "b"} <= set(clone(opened).fit(X, X["a"] + X["b"] > 0).selected_features_)
+
+
+def test_a_released_estimator_knows_no_doubt_and_refuses_gaps():
+    opened = pickle.loads((FOLDERS[0] / "two_outputs.pkl").read_bytes())
+    assert np.isnan(opened.summary()["probability"]).all()
+    assert np.isnan(opened.coef_interval()).all()
+    with pytest.raises(ValueError, match="fit it again"):
+        opened.predict(np.full((1, 8), np.nan))
 
 
 def test_a_pickle_from_a_later_version_is_refused(monkeypatch):

@@ -27,8 +27,8 @@ _FEWEST_ROWS = 100
 _LEAST_FREEDOM, _RATIO = 0.5, 2.0
 # The strongest leaves this share of the dimensions to the noise.
 _LEAST_LEFT = 0.02
-# Nor may it use more degrees of freedom than this for each column: an effect that stands out is no background.
-_MOST_DETERMINED = 0.25
+# Effects can be seen once they use this many degrees of freedom each. Such a background takes these bits more.
+_MOST_DETERMINED, _DEARER = 0.25, 6.0
 
 
 class Spectrum(NamedTuple):
@@ -156,11 +156,19 @@ def _by_krylov(model: Quadratic, residual: Array) -> Spectrum:
     return Spectrum(values, left, right, counts, max(trace - values.sum(), 0) / max(len(left) - len(values), 1))
 
 
-def strengths_of(model: Quadratic, spectrum: Spectrum, *, is_small: bool) -> Array:
-    """Those that the prior allows. One that `is_small` leaves to the support any effect that can be seen alone."""
-    n_free, total = np.count_nonzero(model.design.is_free), spectrum.counts @ spectrum.values
-    if not total > 0:
-        return np.zeros(0)
-    strengths = _LEAST_FREEDOM / total * _RATIO ** np.arange(-np.log2(_RESOLVED))
-    most = min((1 - _LEAST_LEFT) * spectrum.counts.sum(), _MOST_DETERMINED * n_free if is_small else np.inf)
-    return strengths[(spectrum.freedom(strengths) <= most) & (strengths <= model.loss.max_variance)]
+def strengths_of(model: Quadratic, spectrum: Spectrum) -> Array:
+    """Those that the prior allows, from 0 up."""
+    total = spectrum.counts @ spectrum.values
+    strengths = _LEAST_FREEDOM / total * _RATIO ** np.arange(-np.log2(_RESOLVED)) if total > 0 else np.zeros(0)
+    is_allowed = spectrum.freedom(strengths) <= (1 - _LEAST_LEFT) * spectrum.counts.sum()
+    return np.append(0, strengths[is_allowed & (strengths <= model.loss.max_variance)])
+
+
+def strength_bits(model: Quadratic, spectrum: Spectrum, strengths: Array) -> Array:
+    """Beforehand, no background is as likely as any, and the strength's logarithm is uniform.
+
+    One whose effects can each be seen is no background. It also pays what a support of every feature would, and more.
+    """
+    n_free = np.count_nonzero(model.design.is_free)
+    is_strong = spectrum.freedom(strengths) > _MOST_DETERMINED * n_free
+    return (strengths > 0) * np.log2(max(len(strengths) - 1, 1)) + is_strong * (2 * np.log2(n_free + 1) + _DEARER)

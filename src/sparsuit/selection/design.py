@@ -43,7 +43,8 @@ class Design:
         return self.X.shape
 
     def columns(self, columns: Array | slice) -> Array:
-        chosen = dense(self.X[:, columns]) - self.means[columns]
+        own = self.X[:, columns]
+        chosen = np.subtract(own.toarray("C") if sparse.issparse(own) else own, self.means[columns], order="C")
         chosen *= 1 / self.scales[columns]
         return chosen
 

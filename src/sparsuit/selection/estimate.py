@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
+from scipy.sparse.linalg import LinearOperator, cg
 
+from sparsuit._runtime.progress import count_step
 from sparsuit._runtime.types import Array
 from sparsuit.selection.losses import Loss
 from sparsuit.selection.naming import Choice
+from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.screening import RidgeFit
 from sparsuit.selection.walk import Walk
 
@@ -27,7 +30,7 @@ class Estimate(NamedTuple):
     scores: Array
     held_out_scores: Array  # as they would be if each row were left out
     ridge: float
-    precisions: Array | float = 1.0  # of those, relative to each other
+    precisions: Array  # of those, relative to each other
 
 
 def estimate(walk: Walk, best: Choice, *, refines: bool) -> Estimate:
@@ -35,11 +38,15 @@ def estimate(walk: Walk, best: Choice, *, refines: bool) -> Estimate:
     model, tally, (spectrum, strengths, _) = walk.model, walk.tally, walk.background
     design, n_samples = model.design, tally.level_counts.sum()
     shares, means = tally.level_counts / n_samples, tally.means[:, :, : len(walk.columns)] / n_samples
-    background = np.zeros((design.shape[1], model.signal.shape[1]))
-    if shares[1:].any():
-        background = _background(walk, shares, means) * design.is_free[:, None]
-    coef = background.copy()
-    coef[walk.columns] += means.sum(axis=0).T
+    coef, background = np.zeros((2, design.shape[1], model.signal.shape[1]))
+    coef[walk.columns] = means.sum(axis=0).T
+    if shares[1:].any() and spectrum.rest:
+        background = _solve_background(
+            model, coef, walk.columns[tally.times_in[: len(walk.columns)] == n_samples], shares @ strengths
+        )
+    elif shares[1:].any():
+        background = _mean_background(walk, shares, means)
+    coef += background
     coef, background = coef @ model.unmixing, background @ model.unmixing
     scores = model.scores(coef)
 
@@ -93,21 +100,37 @@ def _held_out_errors(walk: Walk, best: Choice, level: int) -> tuple[Array, Array
     return residual @ model.unmixing / (model.roots * unfitted)[:, None], unfitted / unfitted.mean()
 
 
-def _background(walk: Walk, shares: Array, means: Array) -> Array:
+def _mean_background(walk: Walk, shares: Array, means: Array) -> Array:
     """The mean over the levels of `t X' V^-1 (z - X b)`."""
     model, (spectrum, strengths, _) = walk.model, walk.background
-    coordinates, right = spectrum.left.T @ model.signal, spectrum.right[walk.columns]
-    inside, outsides = np.zeros_like(coordinates), np.zeros(len(strengths))
-    for level in np.flatnonzero(shares * strengths).tolist():
-        strength, residual = strengths[level], shares[level] * coordinates - (means[level] @ right).T
-        outsides[level] = strength * spectrum.shrinkage(strength)[0] if spectrum.rest else 0
-        inside += (strength / (1 + strength * spectrum.values) - outsides[level])[:, None] * residual
-    if not spectrum.rest:
-        return spectrum.right @ inside
-    coef = np.zeros((len(spectrum.right), means.shape[1]))
-    coef[walk.columns] = np.tensordot(outsides, means, 1).T
-    rest = outsides @ shares * model.signal - model.whiten(model.design.predict(coef))
-    return spectrum.right @ inside + model.correlate(rest)
+    coordinates = shares[:, None, None] * (model.signal.T @ spectrum.left) - means @ spectrum.right[walk.columns]
+    gains = strengths[:, None] / (1 + np.outer(strengths, spectrum.values))
+    return spectrum.right @ np.einsum("tr,tcr->rc", gains, coordinates) * model.design.is_free[:, None]
+
+
+def _solve_background(model: Quadratic, coef: Array, sure: Array, strength: float) -> Array:
+    """The same at one strength, by conjugate gradients, where the spectrum is only rough.
+
+    The `sure` columns are projected out, and their entries of `coef` are then fitted again, in place.
+    """
+    design, columns = model.design, model.whiten(model.design.columns(sure))
+    basis, shape = linalg.orth(columns), model.signal.shape
+
+    def outside(vectors: Array) -> Array:
+        return vectors - basis @ (basis.T @ vectors)
+
+    def background_of(dual: Array) -> Array:
+        return strength * model.correlate(dual.reshape(shape)) * design.is_free[:, None]
+
+    def covariance(dual: Array) -> Array:
+        count_step()
+        return dual + outside(model.whiten(design.predict(background_of(dual), is_rough=True))).ravel()
+
+    residual = model.signal - model.whiten(design.predict(coef))
+    operator = LinearOperator((residual.size, residual.size), covariance, dtype=float)
+    background = background_of(cg(operator, outside(residual).ravel(), rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS)[0])
+    coef[sure] += np.linalg.lstsq(columns, residual - model.whiten(design.predict(background)))[0]
+    return background
 
 
 def descend(loss: Loss, scores: Array, matrix: Array, ridges: Array, tilt: Array) -> Array:

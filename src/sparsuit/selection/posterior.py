@@ -9,13 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsuit._runtime.types import Array
-from sparsuit.selection.background import Spectrum, is_exact, may_help, no_spectrum, spectrum_of, strengths_of
+from sparsuit.selection.background import (
+    Spectrum,
+    is_exact,
+    may_help,
+    no_spectrum,
+    spectrum_of,
+    strength_bits,
+    strengths_of,
+)
 from sparsuit.selection.estimate import Estimate, estimate
 from sparsuit.selection.gibbs import sweeps
 from sparsuit.selection.naming import Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.rivals import ridge_rival
-from sparsuit.selection.screening import MOST_POOLED, RidgeFit, screen, whole_pool
+from sparsuit.selection.screening import RidgeFit, screen, whole_pool
 from sparsuit.selection.walk import Background, Walk
 
 # The most quadratic models; fewer if only their rows' weights change. Chance in the walks keeps later ones apart.
@@ -24,7 +32,9 @@ _MOST_MODELS, _MOST_REWEIGHTINGS = 6, 3
 # classes, and its curvature says little. The discriminant is then the answer.
 _EVENTS_EACH = 5
 # The most pools for each. A pool can triple the support.
-_MOST_POOLS = 10
+_MOST_POOLS = 12
+# A support of more features than this, which has just grown by this factor, is screened roughly.
+_LARGE_SUPPORT, _GROWING = 40, 1.1
 # A support or a strength that is this many bits behind the best has no say.
 _RIVAL_BITS = 10.0
 # A walk has at most these strengths above zero, and fewer if their Gram matrices take more than these multiply-adds.
@@ -72,7 +82,10 @@ def posterior(model: Quadratic, naming: Naming, *, has_background: bool, is_brie
         loss = model.loss.adapted(found.held_out_scores, found.precisions)
         if loss is model.loss and loss.is_quadratic and loss.n_outputs == 1 and np.ptp(loss.weights) == 0:
             break
-        next_model = Quadratic(model.problem, loss, found.held_out_scores if loss.is_quadratic else found.scores)
+        scores = found.scores
+        if loss.is_quadratic:  # only its errors matter, and these have the noise's own variance
+            scores = model.response - (model.response - found.held_out_scores) * np.sqrt(found.precisions)[:, None]
+        next_model = Quadratic(model.problem, loss, scores)
         if model.agrees_with(next_model, found.scores):
             break
         if not (is_exact(model) and np.array_equal(model.weights, next_model.weights)):
@@ -97,18 +110,19 @@ def _settle(
     model: Quadratic, naming: Naming, background: Background, starts: list[Choice]
 ) -> tuple[Walk, list[Choice]]:
     """Explore from each start, and renew the pool, until the pool has all that the supports found call for."""
-    pool = screen(model, naming, background.spectrum, starts)
+    pool, is_rough = screen(model, naming, background.spectrum, starts), False
     for _ in range(_MOST_POOLS):
         walk = Walk(model, naming, pool, background)
         found = [walk.explore(start) for start in starts]
         is_same = all(np.array_equal(new.features, old.features) for new, old in zip(found, starts, strict=True))
         has_all = len(pool.features) == np.count_nonzero(model.design.columns_of.sizes)
-        if is_same or (has_all and not naming.n_blocks):
+        if (is_same and not is_rough) or (has_all and not naming.n_blocks):
             break
         has_gained = min(new.bits for new in found) < min(old.bits for old in starts) - _RIVAL_BITS
-        starts = found
-        pool = screen(model, naming, background.spectrum, starts)
-        if not has_gained or (walk.places[pool.needed] >= 0).all():
+        size, was_rough = max(len(each.features) for each in found), is_rough
+        is_rough = size > max(_LARGE_SUPPORT, _GROWING * max(len(each.features) for each in starts))
+        starts, pool = found, screen(model, naming, background.spectrum, found, is_rough=is_rough)
+        if not is_rough and (not (has_gained or was_rough) or (walk.places[pool.needed] >= 0).all()):
             walk.pool = walk.pool._replace(savings=pool.savings)
             break
     return walk, found
@@ -117,16 +131,19 @@ def _settle(
 def _plausible(
     model: Quadratic, naming: Naming, spectrum: Spectrum, sparse: Choice, others: list[Choice]
 ) -> tuple[Background, list[Choice]]:
-    """The strengths that suit the sparse support, the empty one or the others; and a start from each end.
-
-    Beforehand, no background is as likely as any, and the strength's logarithm is uniform.
-    """
-    strengths = np.append(0, strengths_of(model, spectrum, is_small=len(sparse.features) < MOST_POOLED / 3))
-    bits = np.where(strengths > 0, np.log2(max(len(strengths) - 1, 1)), 0)
-    choices = [sparse, *others, *([Choice()] if len(sparse.features) else [])]
+    """The strengths that suit the sparse support, the empty one or the others; and a start from each end."""
+    strengths = strengths_of(model, spectrum)
+    bits = strength_bits(model, spectrum, strengths)
+    choices = [sparse, *others]
     features = np.unique(np.concatenate([choice.features for choice in choices]))
     walk = Walk(model, naming, whole_pool(naming, features), Background(spectrum, strengths, bits))
     profiles = list(map(walk.profile, choices))
+    if len(sparse.features):  # the dense end: no features, and then those that stand out from that background
+        profiles.append(walk.profile(Choice()))
+        level = walk.tally.fewest_bits.argmin()
+        walk.tally.fewest_bits[:] = np.inf
+        walk.descend(sparse._replace(strength=strengths[level]))
+        profiles.append(walk.profile(walk.best(level)))
     fewest = np.min([[each.bits for each in profile] for profile in profiles], axis=0)
     if np.logaddexp2.reduce(fewest[0] - fewest[1:], initial=-np.inf) < np.log2(_LEAST_ODDS):
         return no_background(model), [sparse]

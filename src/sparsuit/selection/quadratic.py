@@ -19,6 +19,8 @@ _LEAST_CURVATURE = 1e-7
 _SLIGHT = 1e-9
 # A direction with this share of the responses' energy or less is rounding.
 _ROUNDING = 1e-24
+# The deviation of the logarithm of a Gaussian's square, and the standard errors by which a slope may fall short.
+_LOG_SQUARE, _SLOPE_ERRORS = np.pi / np.sqrt(2), 2.5
 # Two models agree if their residuals differ by less than this share of their energy, and their evidence by the second.
 _SAME_RESIDUALS, _SAME_EVIDENCE = 0.01, 0.1
 
@@ -34,7 +36,11 @@ class Quadratic:
         self.problem, self.design, self.loss = problem, problem.design, loss
         slopes, curvature = -loss.gradient(scores), loss.hessian(scores)
         curvature = np.maximum(curvature, _LEAST_CURVATURE * (curvature.mean() or 1))
-        self.inflation = 1.0 if problem.are_counts else _design_effect(loss.weights, slopes)
+        self.inflation = 1.0
+        if not problem.are_counts and np.ptp(loss.weights):
+            is_early = scores is problem.null_scores
+            are_precisions = loss.is_quadratic and _are_precisions(loss.weights, slopes / curvature[:, None], is_early)
+            self.inflation = 1.0 if are_precisions else _design_effect(loss.weights, slopes)
         if not loss.has_dispersion:  # a model that is wrong has larger slopes than its curvature allows
             each = loss.weights if problem.are_counts else 1.0
             self.inflation = max(self.inflation, np.sum(slopes.T**2 / each) / (loss.n_outputs * curvature.sum()))
@@ -115,11 +121,19 @@ def _design_effect(weights: Array, slopes: Array) -> float:
 
     It is 1 if they are inverse variances, and Kish's `mean(w^2) / mean(w)^2` if the noise is the same in every row.
     """
-    if weights.min() == weights.max():
-        return 1.0
     squares = slopes**2
     totals = (1 / weights) @ squares
     return max(float(np.mean(squares.sum(axis=0)[totals > 0] / totals[totals > 0])), 1.0) if totals.any() else 1.0
+
+
+def _are_precisions(weights: Array, errors: Array, is_early: bool) -> bool:
+    """Whether the squared errors fall as `1 / weight`, by a regression of their logarithms.
+
+    The sandwich rule would then only add its own noise. Early on, effects that are still to be found flatten the slope.
+    """
+    squares, logs = np.sum(errors**2, axis=1), np.log(weights) - np.log(weights).mean()
+    power = -logs @ np.log(squares + _ROUNDING * squares.max() + 1e-300) / (logs @ logs)
+    return bool(power > 0.5 and (is_early or power > 1 - _SLOPE_ERRORS * _LOG_SQUARE / np.linalg.norm(logs)))
 
 
 def _channels(signal: Array, residual: Array, sizes: Array) -> tuple[Array, Array]:

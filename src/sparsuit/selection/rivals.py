@@ -20,7 +20,7 @@ _SHARES, _RELUCTANCE = np.linspace(0, 1, 5), 4.0
 
 def ridge_rival(model: Quadratic, spectrum: Spectrum) -> list[Estimate]:
     """Ridge regression at the strength with the least leave-one-out error. Kept columns would need their own fit."""
-    strengths, left = strengths_of(model, spectrum, is_small=False), spectrum.left
+    strengths, left = strengths_of(model, spectrum)[1:], spectrum.left
     if not len(strengths) or spectrum.rest or len(model.design.kept_columns):
         return []
     ratios = np.outer(strengths, spectrum.values)
@@ -34,7 +34,7 @@ def ridge_rival(model: Quadratic, spectrum: Spectrum) -> list[Estimate]:
         model.response - each @ model.unmixing / model.roots[:, None]
         for each in (model.signal - fitted[best], errors[best])
     )
-    return [Estimate(coef, coef, scores, held_out, 1 / strengths[best])]
+    return [Estimate(coef, coef, scores, held_out, 1 / strengths[best], unfitted[best] / unfitted[best].mean())]
 
 
 def blended(loss: Loss, main: Estimate, rivals: list[Estimate]) -> tuple[Estimate, Array]:
@@ -53,7 +53,7 @@ def blended(loss: Loss, main: Estimate, rivals: list[Estimate]) -> tuple[Estimat
 def rescaled(loss: Loss, estimate: Estimate) -> tuple[Estimate, Array]:
     slopes, shifts = loss.rescaling(estimate.held_out_scores)
     coef, background, scores, held_out = (each * slopes for each in estimate[:4])
-    return Estimate(coef, background, scores + shifts, held_out + shifts, estimate.ridge), slopes
+    return Estimate(coef, background, scores + shifts, held_out + shifts, *estimate[4:]), slopes
 
 
 def _nats(loss: Loss, scores: Array) -> float:

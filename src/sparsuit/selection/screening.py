@@ -11,7 +11,7 @@ from sparsuit.selection.naming import NONE, Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
 
 # A pool has room for these features beside the support's, or for twice as many as those, up to the second count.
-_SPARE, MOST_POOLED = 192, 3000
+_SPARE, _MOST_POOLED = 192, 3000
 # So many blocks are tried whole.
 _BLOCKS = 24
 # A block's members may each be weaker than the support's. They are judged with at most this prior variance.
@@ -48,17 +48,28 @@ def whole_pool(naming: Naming, features: Array) -> Pool:
     return Pool(features, Sets.empty(0), NONE, NONE, np.full(len(naming.prior.prices), -np.inf))
 
 
-def screen(model: Quadratic, naming: Naming, spectrum: Spectrum, choices: list[Choice], n_wanted: int = 0) -> Pool:
-    """For walks from each of these supports. `n_wanted` makes room for that many more blocks, or single features."""
+def screen(
+    model: Quadratic,
+    naming: Naming,
+    spectrum: Spectrum,
+    choices: list[Choice],
+    n_wanted: int = 0,
+    *,
+    is_rough: bool = False,
+) -> Pool:
+    """For walks from each of these supports. `n_wanted` makes room for that many more blocks, or single features.
+
+    While a large support is still growing, one that `is_rough` takes the other columns as unrelated to it.
+    """
     usable = np.flatnonzero(model.design.columns_of.sizes)
     members = np.unique(np.concatenate([choice.features for choice in choices]))
-    room = min(max(_SPARE, 2 * len(members)) + 2 * n_wanted, MOST_POOLED - len(members))
+    room = min(max(_SPARE, 2 * len(members)) + 2 * n_wanted, _MOST_POOLED - len(members))
     ranks = savings = np.full(len(naming.prior.prices), -np.inf)
     blocks, groups, wanted = list[Array](), list[int](), [members]
     for choice in choices:
         leaders = np.flatnonzero(naming.blocks.sizes > 1)
         if len(usable) > len(members) + room or len(leaders) > _BLOCKS:
-            gains, weak_gains, stand_ins = _gains(model, spectrum, choice)
+            gains, weak_gains, stand_ins = _gains(model, spectrum, choice, is_rough)
             prices = naming.prices(choice)
             savings, ranks = np.maximum(savings, gains - prices), np.maximum(ranks, np.fmax(gains - prices, stand_ins))
             leaders = naming.best_blocks(choice, weak_gains, prices, _BLOCKS + 2 * n_wanted) if len(leaders) else NONE
@@ -68,7 +79,7 @@ def screen(model: Quadratic, naming: Naming, spectrum: Spectrum, choices: list[C
         is_roomy = len(usable) <= len(members) + room or n_wanted > 0
         for block in leaders[: None if is_roomy else n_fitting].tolist():
             own = naming.blocks.at(block)
-            wanted.append(own[~is_member[own]][:MOST_POOLED])
+            wanted.append(own[~is_member[own]][:_MOST_POOLED])
             if len(wanted[-1]) and block not in choice.groups:
                 blocks.append(wanted[-1])
                 groups.append(block if naming.has_groups else -1)
@@ -84,18 +95,18 @@ def screen(model: Quadratic, naming: Naming, spectrum: Spectrum, choices: list[C
     return Pool(np.unique(np.concatenate([usable, *wanted])), sets, np.array(groups, np.int32), needed, savings)
 
 
-def _gains(model: Quadratic, spectrum: Spectrum, choice: Choice) -> tuple[Array, Array, Array]:
+def _gains(model: Quadratic, spectrum: Spectrum, choice: Choice, is_rough: bool) -> tuple[Array, Array, Array]:
     """The bits that each feature would save by joining; as a weak one; and in place of the member that it is most like.
 
     These are `weigh`'s, to first order in the energy, for every column at once.
     """
     fit, design, n_channels = RidgeFit(model, spectrum, choice), model.design, model.signal.shape[1]
     solved = spectrum.solve(choice.strength, fit.residual)
-    products = model.correlate(np.hstack([solved, fit.solved]))
+    products = model.correlate(solved if is_rough else np.hstack([solved, fit.solved]))
     correlations, cross = products[:, :n_channels], products[:, n_channels:]
     noise = (np.vdot(model.signal, solved) + model.padding) / (model.freedom * n_channels)
     per_energy = 1 / (2 * np.log(2) * max(noise, 1e-300))
-    rows, squares = cross @ fit.inverse, np.einsum("ij,ij->i", correlations, correlations)
+    rows, squares = cross if is_rough else cross @ fit.inverse, np.einsum("ij,ij->i", correlations, correlations)
     distances = np.maximum(spectrum.energies(model, choice.strength) - np.einsum("ij,ij->i", rows, cross), 0)
 
     def by_feature(ridge: float) -> Array:
@@ -103,7 +114,7 @@ def _gains(model: Quadratic, spectrum: Spectrum, choice: Choice) -> tuple[Array,
         return np.bincount(design.owners, bits * design.is_free)
 
     stand_ins = np.full(len(design.columns_of.sizes), -np.inf)
-    if len(choice.features) and len(fit.columns):
+    if len(choice.features) and rows.size:
         own_distances = 1 / fit.inverse.diagonal()
         likest = np.argmax(np.abs(rows) * np.sqrt(own_distances * design.is_free[fit.columns]), axis=1)
         shifts, coef = np.take_along_axis(rows, likest[:, None], 1), fit.coef[likest]
