@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.lib.recfunctions import unstructured_to_structured
 from sklearn.utils import check_array, column_or_1d
 
 from sparsuit._runtime.checks import plain_array
@@ -102,7 +103,7 @@ class StructuredSurvival(StructuredModel):
 
     def _set_coef(self, model: Linear) -> Array:
         self.coef_ = model.coef[:, 0]
-        self.intercept_ = -self._terms.means @ self.coef_
+        self.intercept_ = -np.dot(np.asarray(self._terms.means), self.coef_)
         return np.eye(1)
 
     def _finish(self, found: Selection, rows: Rows) -> None:
@@ -118,7 +119,7 @@ class StructuredSurvival(StructuredModel):
         return y[:, 0]
 
     def _as_given(self, y: Array) -> Array:
-        return np.rec.fromarrays([y[:, 0] > 0, y[:, 1]], names="event,time").view(np.ndarray)
+        return unstructured_to_structured(y, np.dtype([("event", bool), ("time", float)]))
 
 
 def _cox_loss(rows: Rows) -> CoxLoss:

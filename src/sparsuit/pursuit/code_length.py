@@ -43,7 +43,9 @@ def support_bits(bits_in_order: float, n_pieces: int, n_places: int) -> float:
     """
     if n_places == 0:
         return bits_in_order
-    return bits_in_order - n_pieces * math.log2(n_places) + choice_bits(n_places, n_pieces) + 2 * math.log2(n_pieces + 1)
+    return (
+        bits_in_order - n_pieces * math.log2(n_places) + choice_bits(n_places, n_pieces) + 2 * math.log2(n_pieces + 1)
+    )
 
 
 @kernel

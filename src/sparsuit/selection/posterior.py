@@ -140,7 +140,7 @@ def _plausible(
     profiles = list(map(walk.profile, choices))
     if len(sparse.features):  # the dense end: no features, and then those that stand out from that background
         profiles.append(walk.profile(Choice()))
-        level = walk.tally.fewest_bits.argmin()
+        level = int(walk.tally.fewest_bits.argmin())
         walk.tally.fewest_bits[:] = np.inf
         walk.descend(sparse._replace(strength=strengths[level]))
         profiles.append(walk.profile(walk.best(level)))

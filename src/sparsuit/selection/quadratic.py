@@ -110,7 +110,7 @@ class Quadratic:
         n_channels, fitted = residual.shape[1], np.vdot(self.signal, residual)
         self.freedom = max(self.freedom, fitted / n_channels)
         self.anchor = self.freedom * n_channels
-        self.padding, rise = self.anchor - fitted, max(np.vdot(self.signal, self.signal) - fitted, 1)
+        self.padding, rise = self.anchor - fitted, max(float(np.vdot(self.signal, self.signal) - fitted), 1.0)
         penalty = (fitted - np.vdot(residual, residual)) / 2
         nats = (self.loss.value(self.problem.null_scores) - self.loss.value(scores)) / self.inflation - penalty
         self.stiffness = max(nats - self.anchor / 2 * np.log1p(rise / self.anchor), 0) / np.log(2) / rise**2

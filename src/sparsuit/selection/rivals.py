@@ -45,7 +45,7 @@ def blended(loss: Loss, main: Estimate, rivals: list[Estimate]) -> tuple[Estimat
         gap = rival.held_out_scores - main.held_out_scores
         nats = np.array([_nats(loss, main.held_out_scores + share * gap) for share in _SHARES])
         if (share := softmax(-nats - _RELUCTANCE * _SHARES) @ _SHARES) > _SHARES[1] / 2:
-            mixed = (mine + share * (theirs - mine) for mine, theirs in zip(main, rival, strict=True))
+            mixed = (mine + share * np.subtract(theirs, mine) for mine, theirs in zip(main, rival, strict=True))
             main = Estimate(*mixed)._replace(ridge=main.ridge)
     return (main, slopes) if loss.can_separate else rescaled(loss, main)
 

@@ -67,7 +67,7 @@ def screen(
     ranks = savings = np.full(len(naming.prior.prices), -np.inf)
     blocks, groups, wanted = list[Array](), list[int](), [members]
     for choice in choices:
-        leaders = np.flatnonzero(naming.blocks.sizes > 1)
+        leaders: Array = np.flatnonzero(naming.blocks.sizes > 1)
         if len(usable) > len(members) + room or len(leaders) > _BLOCKS:
             gains, weak_gains, stand_ins = _gains(model, spectrum, choice, is_rough)
             prices = naming.prices(choice)

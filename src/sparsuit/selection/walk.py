@@ -57,7 +57,7 @@ class Walk:
             Sets(own.starts, np.arange(len(own.members), dtype=np.int32)),
             blocks,
             np.append(pool.block_groups, np.full(len(factors), -1, np.int32)),
-            np.count_nonzero(is_single),
+            int(is_single.sum()),
         )
         fit, state = self.chain.fit.state, self.chain.state
         fit["freedom"], fit["kept_ridge"] = model.freedom, model.kept_ridge

@@ -134,7 +134,7 @@ def write_prices(prior: Prior, features: Array, out: Array) -> None:
 
 
 @plain
-def _gather_prices(prior: Prior, features: Array, per_piece: float, within: float, out: Array) -> None:
+def _gather_prices(prior: Prior, features: Array, per_piece: np.floating, within: np.floating, out: Array) -> None:
     prices, new_pieces, n_covering, is_chosen = prior.prices, prior.new_pieces, prior.n_covering, prior.is_chosen
     for i in range(len(features)):
         feature = np.uint32(features[i])

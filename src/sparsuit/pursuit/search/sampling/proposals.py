@@ -3,7 +3,7 @@
 For single features they are exact but for rounding and the signs. The walk corrects for any error.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -38,6 +38,15 @@ class Proposals(NamedTuple):
     savings: Array  # the bits that each would save
     weights: Array
     is_exact: Array
+
+
+class Weighed(Protocol):
+    """What `draw` reads of `Proposals`."""
+
+    @property
+    def savings(self) -> Array: ...
+    @property
+    def weights(self) -> Array: ...
 
 
 def make_proposals(stride: int, n_units: int) -> Proposals:
@@ -154,7 +163,7 @@ def _recheck_leaders(chain: Chain, proposals: Proposals, heat: float) -> None:
 
 
 @routine
-def draw(proposals: Proposals, uniform: float, saving_of_nothing: float) -> tuple[int, float]:
+def draw(proposals: Weighed, uniform: float, saving_of_nothing: float) -> tuple[int, float]:
     """A unit or `NOTHING`, with a chance in proportion to `2 ** max(saving, floor)`. Also returns that floor."""
     savings, weights = proposals.savings, proposals.weights
     highest, at = repeat(savings, saving_of_nothing), 0
