@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.metrics import log_loss
 
 from sparsuit import Groups, StructuredClassifier, StructuredRegressor
-from sparsuit.selection import background, design
+from sparsuit.selection import design, spectrum
 
 
 def correlated(rng, n, p, correlation=0.9):
@@ -82,7 +82,7 @@ def test_groups_find_effects_too_weak_to_be_found_alone(rng):
 @pytest.mark.parametrize("shape", [(200, 800), (600, 300)])
 def test_many_weak_effects_and_one_strong(shape, is_exact, rng, monkeypatch):
     if not is_exact:
-        monkeypatch.setattr(background, "_EXACT_WORK", 0)
+        monkeypatch.setattr(spectrum, "_EXACT_WORK", 0)
     n, p = shape
     X = rng.standard_normal((n + 2000, 40)) @ rng.standard_normal((40, p)) / 6 + rng.standard_normal((n + 2000, p))
     y = X @ rng.standard_normal(p) / np.sqrt(p) + rng.standard_normal(len(X))

@@ -9,7 +9,6 @@ from scipy.special import softmax
 
 import sparsuit
 from sparsuit._runtime.compiler.callback import callback
-from sparsuit.selection.background import spectrum_of
 from sparsuit.selection.design import Design
 from sparsuit.selection.gibbs import sweeps
 from sparsuit.selection.gibbs.prior import set_support
@@ -17,6 +16,7 @@ from sparsuit.selection.losses import SquaredLoss
 from sparsuit.selection.naming import NONE, Choice, Naming
 from sparsuit.selection.quadratic import Problem, Quadratic
 from sparsuit.selection.screening import screen
+from sparsuit.selection.spectrum import spectrum_of
 from sparsuit.selection.walk import Background, Walk
 
 N_ROWS, N_FEATURES, STRENGTHS = 30, 6, np.array([0, 0.02, 0.1])

@@ -29,6 +29,10 @@ class Sets(NamedTuple):
         return cls(starts, members.astype(np.int32, copy=False))
 
     @classmethod
+    def listed(cls, parts: Sequence[Array]) -> "Sets":
+        return cls.with_sizes(np.array(list(map(len, parts)), int), np.concatenate([np.zeros(0, np.int32), *parts]))
+
+    @classmethod
     def singletons(cls, count: int) -> "Sets":
         return cls(np.arange(count + 1, dtype=np.int64), np.arange(count, dtype=np.int32))
 

@@ -1,24 +1,17 @@
 """The background: a small Gaussian coefficient for every free column, as in a linear mixed model.
 
-At a strength t, whitened rows have the covariance `V = I + t X X'`, times the noise's variance. The eigenvectors of
-`X X'` diagonalise that for every strength at once.
+Its strength is their variance, over the noise's. This finds the strengths that a walk should move among.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
-from scipy import linalg
 
-from sparsuit._runtime.progress import count_step
 from sparsuit._runtime.types import Array
+from sparsuit.selection.naming import Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
+from sparsuit.selection.screening import whole_pool
+from sparsuit.selection.spectrum import RESOLVED, Spectrum, no_spectrum, probes_for
+from sparsuit.selection.walk import RIVAL_BITS, Background, Walk
 
-# Every eigenvector is found if that takes at most these multiply-adds, and these entries for each side's vectors.
-_EXACT_WORK, _EXACT_ENTRIES = 2e10, 3e7
-# Otherwise, a Krylov space of about this size holds the signal and these random probes, in at least so many steps.
-_KRYLOV_SIZE, _PROBES, _FEWEST_STEPS = 60, 3, 4
-# Eigenvalues below this share of the largest are mostly rounding.
-_RESOLVED = 1e-11
 # A spectrum is flat if its mean square is within this factor of its squared mean. So many deviations are some sign.
 _FLAT, _SOME_SIGN = 3.0, 0.5
 # With fewer rows that test is weak, and the spectrum is cheap.
@@ -29,56 +22,14 @@ _LEAST_FREEDOM, _RATIO = 0.5, 2.0
 _LEAST_LEFT = 0.02
 # Effects can be seen once they use this many degrees of freedom each. Such a background takes these bits more.
 _MOST_DETERMINED, _DEARER = 0.25, 6.0
+# A walk has at most these strengths above zero, and fewer if their Gram matrices take more than these multiply-adds.
+_MOST_LEVELS, _LEVELS_WORK = 6, 1e10
+# With odds below these, there is no background.
+_LEAST_ODDS = 0.5
 
 
-class Spectrum(NamedTuple):
-    """Eigenvalues of `X X'` and their vectors. Any other direction is taken to have the eigenvalue `rest`."""
-
-    values: Array
-    left: Array  # (n_rows, n_values)
-    right: Array  # `X' left`, for the kept columns too
-    counts: Array  # how many eigenvalues each stands for, in a sum over them all
-    rest: float
-
-    def shrinkage(self, strength: Any) -> tuple[Any, Array]:
-        """`V^-1` is `c I - left diag(s) left'`. Returns c and s; with a row for each, given a column of strengths."""
-        outside = 1 / (1 + strength * self.rest)
-        return outside, outside - 1 / (1 + strength * self.values)
-
-    def solve(self, strength: float, vectors: Array) -> Array:
-        """`V^-1 vectors`."""
-        outside, shrinkage = self.shrinkage(strength)
-        return outside * vectors - self.left @ (shrinkage[:, None] * (self.left.T @ vectors)) if strength else vectors
-
-    def energies(self, model: Quadratic, strength: float) -> Array:
-        """`x' V^-1 x` for every column."""
-        outside, shrinkage = self.shrinkage(strength)
-        return outside * model.energies - self.right**2 @ shrinkage if strength else model.energies
-
-    def freedom(self, strengths: Array) -> Array:
-        """The degrees of freedom that a background of each strength uses."""
-        ratios = np.multiply.outer(strengths, self.values)
-        return ratios / (1 + ratios) @ self.counts
-
-    def information(self, model: Quadratic, strengths: Array) -> Array:
-        """The mean of `x' V^-1 x` over the free columns."""
-        whole, n_free = np.full(len(strengths), model.weights.sum()), np.count_nonzero(model.design.is_free)
-        return np.divide(self.freedom(strengths), strengths * n_free, where=strengths > 0, out=whole)
-
-    def volume(self, strengths: Array) -> Array:
-        """`log2 det V`."""
-        return np.log1p(np.multiply.outer(strengths, self.values)) @ self.counts / np.log(2)
-
-
-def no_spectrum(model: Quadratic) -> Spectrum:
-    """For a strength of zero."""
-    n_rows, n_columns = model.design.shape
-    return Spectrum(np.zeros(0), np.zeros((n_rows, 0)), np.zeros((n_columns, 0)), np.zeros(0), 0.0)
-
-
-def is_exact(model: Quadratic) -> bool:
-    shape = model.design.shape
-    return min(shape) ** 2 * max(shape) <= _EXACT_WORK and min(shape) * max(shape) <= _EXACT_ENTRIES
+def no_background(model: Quadratic) -> Background:
+    return Background(no_spectrum(model), np.zeros(1), np.zeros(1))
 
 
 def may_help(model: Quadratic, residual: Array) -> bool:
@@ -90,76 +41,23 @@ def may_help(model: Quadratic, residual: Array) -> bool:
     design, (n_rows, n_channels) = model.design, residual.shape
     if n_rows < _FEWEST_ROWS:
         return True
-    probes = _probes(model)
+    probes = probes_for(model)
     products = model.correlate(np.hstack([residual, probes])) * design.is_free[:, None]
     images = model.whiten(design.predict(products[:, n_channels:], is_rough=True))
     trace, rank = model.energies @ design.is_free, min(n_rows, np.count_nonzero(design.is_free))
-    squares = np.vdot(images, images) / _PROBES  # the sum of the squared eigenvalues
+    squares = np.vdot(images, images) / probes.shape[1]  # the sum of the squared eigenvalues
     if squares * rank > _FLAT * trace**2:
         return True
     mean = trace / n_rows
     images -= mean * probes
-    deviation = np.sqrt(2 * np.vdot(images, images) / _PROBES / n_channels) / n_rows
+    deviation = np.sqrt(2 * np.vdot(images, images) / probes.shape[1] / n_channels) / n_rows
     return bool(np.sum(products[:, :n_channels] ** 2) > (mean + _SOME_SIGN * deviation) * np.vdot(residual, residual))
-
-
-def spectrum_of(model: Quadratic, residual: Array) -> Spectrum:
-    """`residual` is the whitened one of a sparse fit. Only a problem too large to decompose needs it."""
-    design = model.design
-    if not is_exact(model):
-        return _by_krylov(model, residual)
-    if design.shape[0] <= np.count_nonzero(design.is_free):
-        values, left = _eigenpairs(model.whiten(model.whiten(design.kernel).T))
-        return Spectrum(values, left, model.correlate(left), np.ones(len(values)), 0.0)
-    columns = model.whiten(design.columns(slice(None)))
-    gram = columns.T @ columns
-    values, axes = _eigenpairs(gram * design.is_free * design.is_free[:, None])
-    axes /= np.sqrt(values)
-    return Spectrum(values, columns @ axes, gram @ axes, np.ones(len(values)), 0.0)
-
-
-def _probes(model: Quadratic) -> Array:
-    return model.project(np.random.default_rng(0).choice([-1.0, 1.0], (model.design.shape[0], _PROBES)))
-
-
-def _eigenpairs(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
-    is_resolved = values > _RESOLVED * values[-1]
-    return values[is_resolved], vectors[:, is_resolved]
-
-
-def _by_krylov(model: Quadratic, residual: Array) -> Spectrum:
-    """Ritz pairs, by the block Lanczos method. The probes' Gauss quadrature stands for all the eigenvalues."""
-    design = model.design
-    probes = _probes(model)
-    block, lefts, rights = np.hstack([probes, residual, model.signal]), list[Array](), list[Array]()
-    for _ in range(max(_KRYLOV_SIZE // block.shape[1], _FEWEST_STEPS)):
-        count_step()
-        if lefts:
-            block = model.whiten(design.predict(rights[-1] * design.is_free[:, None], is_rough=True))
-        block = block / (np.linalg.norm(block, axis=0) + 1e-300)
-        for left in 2 * lefts:  # once leaves rounding that grows
-            block -= left @ (left.T @ block)
-        axes, sizes, _ = np.linalg.svd(block, full_matrices=False)
-        if sizes[0] ** 2 < _RESOLVED:
-            break
-        lefts.append(axes[:, sizes**2 >= _RESOLVED])
-        rights.append(model.correlate(lefts[-1]))
-    left, right = np.hstack(lefts), np.hstack(rights)
-    values, rotation = _eigenpairs(right[design.is_free].T @ right[design.is_free])
-    left, right = left @ rotation, right @ rotation
-
-    # The trace is known, which takes most of the chance out of the probes.
-    counts, trace = np.mean((probes.T @ left) ** 2, axis=0), model.energies @ design.is_free
-    offsets = values - counts @ values / counts.sum()
-    counts = np.maximum(counts * (1 + offsets * (trace - counts @ values) / (counts @ offsets**2 + 1e-300)), 0)
-    return Spectrum(values, left, right, counts, max(trace - values.sum(), 0) / max(len(left) - len(values), 1))
 
 
 def strengths_of(model: Quadratic, spectrum: Spectrum) -> Array:
     """Those that the prior allows, from 0 up."""
     total = spectrum.counts @ spectrum.values
-    strengths = _LEAST_FREEDOM / total * _RATIO ** np.arange(-np.log2(_RESOLVED)) if total > 0 else np.zeros(0)
+    strengths = _LEAST_FREEDOM / total * _RATIO ** np.arange(-np.log2(RESOLVED)) if total > 0 else np.zeros(0)
     is_allowed = spectrum.freedom(strengths) <= (1 - _LEAST_LEFT) * spectrum.counts.sum()
     return np.append(0, strengths[is_allowed & (strengths <= model.loss.max_variance)])
 
@@ -172,3 +70,33 @@ def strength_bits(model: Quadratic, spectrum: Spectrum, strengths: Array) -> Arr
     n_free = np.count_nonzero(model.design.is_free)
     is_strong = spectrum.freedom(strengths) > _MOST_DETERMINED * n_free
     return (strengths > 0) * np.log2(max(len(strengths) - 1, 1)) + is_strong * (2 * np.log2(n_free + 1) + _DEARER)
+
+
+def plausible_background(
+    model: Quadratic, naming: Naming, spectrum: Spectrum, sparse: Choice, others: list[Choice]
+) -> tuple[Background, list[Choice]]:
+    """The strengths that suit the sparse support, the empty one or the others; and a start from each end."""
+    strengths = strengths_of(model, spectrum)
+    bits = strength_bits(model, spectrum, strengths)
+    choices = [sparse, *others]
+    features = np.unique(np.concatenate([choice.features for choice in choices]))
+    walk = Walk(model, naming, whole_pool(naming, features), Background(spectrum, strengths, bits))
+    profiles = list(map(walk.profile, choices))
+    if len(sparse.features):  # the dense end: no features, and then those that stand out from that background
+        profiles.append(walk.profile(Choice()))
+        level = int(walk.tally.fewest_bits.argmin())
+        walk.tally.fewest_bits[:] = np.inf
+        walk.descend(sparse._replace(strength=strengths[level]))
+        profiles.append(walk.profile(walk.best(level)))
+    fewest = np.min([[each.bits for each in profile] for profile in profiles], axis=0)
+    if np.logaddexp2.reduce(fewest[0] - fewest[1:], initial=-np.inf) < np.log2(_LEAST_ODDS):
+        return no_background(model), [sparse]
+
+    near, top = 1 + np.flatnonzero(fewest[1:] < fewest.min() + RIVAL_BITS), 1 + fewest[1:].argmin()
+    work = len(spectrum.values) * (3 * len(sparse.features) + 1) ** 2
+    stride = int(np.ceil((near[-1] - near[0] + 1) / np.clip(_LEVELS_WORK / work, 1, _MOST_LEVELS)))
+    levels = np.append(0, [level for level in range(near[0], near[-1] + 1) if (level - top) % stride == 0])
+    bits = bits[levels] - np.log2(stride) * (levels > 0)
+    starts = [min((profile[level] for level in levels), key=lambda each: each.bits) for profile in profiles]
+    starts[1:] = sorted(starts[1:], key=lambda start: start.bits)[:1]
+    return Background(spectrum, strengths[levels], bits), starts

@@ -87,8 +87,7 @@ class _PoolJudge(Judge):
         return self._weigh(blocks)[1]
 
     def _weigh(self, blocks: list[Array]) -> tuple[float, Array]:
-        parts, changes = list(map(self._columns_of, blocks)), np.empty(len(blocks))
-        sets = Sets.with_sizes(np.array(list(map(len, parts)), int), np.concatenate([np.zeros(0, np.int32), *parts]))
+        sets, changes = Sets.listed(list(map(self._columns_of, blocks))), np.empty(len(blocks))
         return weigh_columns(self._chain, self._is_member, sets, changes), changes
 
     def _columns_of(self, features: Array) -> Array:

@@ -9,38 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsuit._runtime.types import Array
-from sparsuit.selection.background import (
-    Spectrum,
-    is_exact,
-    may_help,
-    no_spectrum,
-    spectrum_of,
-    strength_bits,
-    strengths_of,
-)
+from sparsuit.selection.background import may_help, no_background, plausible_background
 from sparsuit.selection.estimate import Estimate, estimate
 from sparsuit.selection.gibbs import sweeps
 from sparsuit.selection.naming import Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.rivals import ridge_rival
-from sparsuit.selection.screening import RidgeFit, screen, whole_pool
-from sparsuit.selection.walk import Background, Walk
+from sparsuit.selection.screening import RidgeFit, whole_pool
+from sparsuit.selection.settle import settle
+from sparsuit.selection.spectrum import Spectrum, is_exact, no_spectrum, spectrum_of
+from sparsuit.selection.walk import RIVAL_BITS, Walk
 
 # The most quadratic models; fewer if only their rows' weights change. Chance in the walks keeps later ones apart.
 _MOST_MODELS, _MOST_REWEIGHTINGS = 6, 3
 # With fewer events than this for each parameter (Vittinghoff and McCulloch, 2007), a logistic fit all but separates the
 # classes, and its curvature says little. The discriminant is then the answer.
 _EVENTS_EACH = 5
-# The most pools for each. A pool can triple the support.
-_MOST_POOLS = 12
-# A support of more features than this, which has just grown by this factor, is screened roughly.
-_LARGE_SUPPORT, _GROWING = 40, 1.1
-# A support or a strength that is this many bits behind the best has no say.
-_RIVAL_BITS = 10.0
-# A walk has at most these strengths above zero, and fewer if their Gram matrices take more than these multiply-adds.
-_MOST_LEVELS, _LEVELS_WORK = 6, 1e10
-# With odds below these, there is no background.
-_LEAST_ODDS = 0.5
 # Samples in a short walk. A long one has as many again for each feature that is in doubt, up to the most.
 _SHORT, _FOR_EACH_DOUBT, _MOST_SAMPLES = 32, 300, 2000
 # It also ends after these multiply-adds, and these for each entry of the matrix.
@@ -56,112 +40,76 @@ class Posterior(NamedTuple):
     rivals: list[Estimate]
 
 
+class _Round(NamedTuple):
+    """What one quadratic model gave."""
+
+    walk: Walk  # with its tally
+    starts: list[Choice]  # of its chains, the best first
+    sparse_walk: Walk  # with no background
+    sparse: Choice  # the best support there
+    spectrum: Spectrum | None
+    estimate: Estimate
+
+
 def posterior(model: Quadratic, naming: Naming, *, has_background: bool, is_brief: bool) -> Posterior:
     """From the quadratic model at the null scores. Unless it `is_brief`, the walk is long enough for probabilities."""
-    sparse, starts, spectrum = Choice(), list[Choice](), None
-    rivals = list[Estimate]()
-    for n_left in reversed(range(_MOST_REWEIGHTINGS if model.loss.is_quadratic else _MOST_MODELS)):
-        walk, (sparse,) = _settle(model, naming, no_background(model), [sparse._replace(bits=np.inf)])
-        sparse_walk, starts = walk, [start for start in starts if start.strength][-1:]
-        if has_background and not spectrum:
-            residual = RidgeFit(model, no_spectrum(model), sparse).residual
-            spectrum = spectrum_of(model, residual) if starts or may_help(model, residual) else None
-        if spectrum:
-            background, starts = _plausible(model, naming, spectrum, sparse, starts)
-            if len(background.strengths) > 1:
-                walk, starts = _settle(model, naming, background, starts)
-        starts = _rivals(starts) if walk is not sparse_walk else [sparse]
-        walk.start_tally(_MOST_SAMPLES)
-        _sample(walk, starts, _SHORT)
-        found = estimate(walk, starts[0], refines=not model.is_linear)
-        if model.is_linear and spectrum:
-            rivals = ridge_rival(model, spectrum)
-        if not n_left or (model.is_linear and 0 < model.loss.n_events < _EVENTS_EACH * walk.n_parameters):
+    last = first = _round(model, naming, None, has_background)
+    for _ in range((_MOST_REWEIGHTINGS if model.loss.is_quadratic else _MOST_MODELS) - 1):
+        if (next_model := _next_model(last)) is None:
             break
+        last = _round(next_model, naming, last, has_background)
 
-        loss = model.loss.adapted(found.held_out_scores, found.precisions)
-        if loss is model.loss and loss.is_quadratic and loss.n_outputs == 1 and np.ptp(loss.weights) == 0:
-            break
-        scores = found.scores
-        if loss.is_quadratic:  # only its errors matter, and these have the noise's own variance
-            scores = model.response - (model.response - found.held_out_scores) * np.sqrt(found.precisions)[:, None]
-        next_model = Quadratic(model.problem, loss, scores)
-        if model.agrees_with(next_model, found.scores):
-            break
-        if not (is_exact(model) and np.array_equal(model.weights, next_model.weights)):
-            spectrum = None
-        if model.is_linear and model.loss.can_separate:
-            rivals.append(found)
-        model = next_model
-
+    walk, starts, found = last.walk, last.starts, last.estimate
     n_more = 0 if is_brief else _samples_wanted(walk) - int(walk.tally.sums["n_samples"])
     _sample(walk, starts, n_more)
     best = _best(walk, starts)
     if n_more > 0:
-        found = estimate(walk, best, refines=not model.is_linear)
-    return Posterior(walk, sparse_walk, best if walk is sparse_walk else sparse, best, found, rivals)
+        found = estimate(walk, best, refines=not walk.model.is_linear)
+    linear = last if walk.model.is_linear else first
+    rivals = ridge_rival(linear.walk.model, linear.spectrum) if model.is_linear and linear.spectrum else []
+    if model.is_linear and linear is not last:
+        rivals.append(first.estimate)  # the discriminant
+    return Posterior(walk, last.sparse_walk, best if walk is last.sparse_walk else last.sparse, best, found, rivals)
 
 
-def no_background(model: Quadratic) -> Background:
-    return Background(no_spectrum(model), np.zeros(1), np.zeros(1))
+def _round(model: Quadratic, naming: Naming, last: _Round | None, has_background: bool) -> _Round:
+    sparse_walk, (sparse,) = settle(model, naming, no_background(model), [last.sparse if last else Choice()])
+    walk, starts, spectrum = sparse_walk, [sparse], None
+    dense = [start for start in last.starts if start.strength][-1:] if last else []
+    if last and is_exact(model) and np.array_equal(model.weights, last.walk.model.weights):
+        spectrum = last.spectrum
+    if has_background and not spectrum:
+        residual = RidgeFit(model, no_spectrum(model), sparse).residual
+        spectrum = spectrum_of(model, residual) if dense or may_help(model, residual) else None
+    if spectrum:
+        background, ends = plausible_background(model, naming, spectrum, sparse, dense)
+        if len(background.strengths) > 1:
+            walk, ends = settle(model, naming, background, ends)
+            starts = _rivals(ends)
+    walk.start_tally(_MOST_SAMPLES)
+    _sample(walk, starts, _SHORT)
+    return _Round(walk, starts, sparse_walk, sparse, spectrum, estimate(walk, starts[0], refines=not model.is_linear))
 
 
-def _settle(
-    model: Quadratic, naming: Naming, background: Background, starts: list[Choice]
-) -> tuple[Walk, list[Choice]]:
-    """Explore from each start, and renew the pool, until the pool has all that the supports found call for."""
-    pool, is_rough = screen(model, naming, background.spectrum, starts), False
-    for _ in range(_MOST_POOLS):
-        walk = Walk(model, naming, pool, background)
-        found = [walk.explore(start) for start in starts]
-        is_same = all(np.array_equal(new.features, old.features) for new, old in zip(found, starts, strict=True))
-        has_all = len(pool.features) == np.count_nonzero(model.design.columns_of.sizes)
-        if (is_same and not is_rough) or (has_all and not naming.n_blocks):
-            break
-        has_gained = min(new.bits for new in found) < min(old.bits for old in starts) - _RIVAL_BITS
-        size, was_rough = max(len(each.features) for each in found), is_rough
-        is_rough = size > max(_LARGE_SUPPORT, _GROWING * max(len(each.features) for each in starts))
-        starts, pool = found, screen(model, naming, background.spectrum, found, is_rough=is_rough)
-        if not is_rough and (not (has_gained or was_rough) or (walk.places[pool.needed] >= 0).all()):
-            walk.pool = walk.pool._replace(savings=pool.savings)
-            break
-    return walk, found
-
-
-def _plausible(
-    model: Quadratic, naming: Naming, spectrum: Spectrum, sparse: Choice, others: list[Choice]
-) -> tuple[Background, list[Choice]]:
-    """The strengths that suit the sparse support, the empty one or the others; and a start from each end."""
-    strengths = strengths_of(model, spectrum)
-    bits = strength_bits(model, spectrum, strengths)
-    choices = [sparse, *others]
-    features = np.unique(np.concatenate([choice.features for choice in choices]))
-    walk = Walk(model, naming, whole_pool(naming, features), Background(spectrum, strengths, bits))
-    profiles = list(map(walk.profile, choices))
-    if len(sparse.features):  # the dense end: no features, and then those that stand out from that background
-        profiles.append(walk.profile(Choice()))
-        level = int(walk.tally.fewest_bits.argmin())
-        walk.tally.fewest_bits[:] = np.inf
-        walk.descend(sparse._replace(strength=strengths[level]))
-        profiles.append(walk.profile(walk.best(level)))
-    fewest = np.min([[each.bits for each in profile] for profile in profiles], axis=0)
-    if np.logaddexp2.reduce(fewest[0] - fewest[1:], initial=-np.inf) < np.log2(_LEAST_ODDS):
-        return no_background(model), [sparse]
-
-    near, top = 1 + np.flatnonzero(fewest[1:] < fewest.min() + _RIVAL_BITS), 1 + fewest[1:].argmin()
-    work = len(spectrum.values) * (3 * len(sparse.features) + 1) ** 2
-    stride = int(np.ceil((near[-1] - near[0] + 1) / np.clip(_LEVELS_WORK / work, 1, _MOST_LEVELS)))
-    levels = np.append(0, [level for level in range(near[0], near[-1] + 1) if (level - top) % stride == 0])
-    bits = bits[levels] - np.log2(stride) * (levels > 0)
-    starts = [min((profile[level] for level in levels), key=lambda each: each.bits) for profile in profiles]
-    starts[1:] = sorted(starts[1:], key=lambda start: start.bits)[:1]
-    return Background(spectrum, strengths[levels], bits), [start._replace(bits=np.inf) for start in starts]
+def _next_model(last: _Round) -> Quadratic | None:
+    """At that round's scores, with the loss adapted to them. None if it would be no better."""
+    model, found = last.walk.model, last.estimate
+    if model.is_linear and 0 < model.loss.n_events < _EVENTS_EACH * last.walk.n_parameters:
+        return None
+    loss, scores = model.loss.adapted(found.held_out_scores, found.precisions), found.scores
+    if loss.is_quadratic:
+        if loss is model.loss and loss.n_outputs == 1 and np.ptp(loss.weights) == 0:
+            return None
+        # Only its errors matter, and these have the noise's own variance.
+        scores = model.response - (model.response - found.held_out_scores) * np.sqrt(found.precisions)[:, None]
+    next_model = Quadratic(model.problem, loss, scores)
+    return None if model.agrees_with(next_model, found.scores) else next_model
 
 
 def _rivals(starts: list[Choice]) -> list[Choice]:
     """The best first."""
     best, *others = sorted(starts, key=lambda start: start.bits)
-    return [best, *(other for other in others if best.bits + 1e-6 < other.bits < best.bits + _RIVAL_BITS)]
+    return [best, *(other for other in others if best.bits + 1e-6 < other.bits < best.bits + RIVAL_BITS)]
 
 
 def _sample(walk: Walk, starts: list[Choice], n_samples: int) -> None:

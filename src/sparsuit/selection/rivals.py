@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import softmax
 
 from sparsuit._runtime.types import Array
-from sparsuit.selection.background import Spectrum, strengths_of
+from sparsuit.selection.background import strengths_of
 from sparsuit.selection.estimate import Estimate
 from sparsuit.selection.losses import Loss
 from sparsuit.selection.quadratic import Quadratic
+from sparsuit.selection.spectrum import Spectrum
 
 # A rival gets the posterior mean of these shares, or none if that is below half of the least. Held-out scores are
 # noisy, so beforehand the whole is this many nats less likely than none.
@@ -45,9 +46,13 @@ def blended(loss: Loss, main: Estimate, rivals: list[Estimate]) -> tuple[Estimat
         gap = rival.held_out_scores - main.held_out_scores
         nats = np.array([_nats(loss, main.held_out_scores + share * gap) for share in _SHARES])
         if (share := softmax(-nats - _RELUCTANCE * _SHARES) @ _SHARES) > _SHARES[1] / 2:
-            mixed = (mine + share * np.subtract(theirs, mine) for mine, theirs in zip(main, rival, strict=True))
-            main = Estimate(*mixed)._replace(ridge=main.ridge)
+            main = _between(main, rival, share)
     return (main, slopes) if loss.can_separate else rescaled(loss, main)
+
+
+def _between(main: Estimate, rival: Estimate, share: float) -> Estimate:
+    coef, background, scores, held_out = (a + share * (b - a) for a, b in zip(main[:4], rival[:4], strict=True))
+    return Estimate(coef, background, scores, held_out, *main[4:])
 
 
 def rescaled(loss: Loss, estimate: Estimate) -> tuple[Estimate, Array]:

@@ -6,14 +6,14 @@ import numpy as np
 
 from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
-from sparsuit.selection.background import Spectrum
 from sparsuit.selection.naming import NONE, Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
+from sparsuit.selection.spectrum import Spectrum
 
 # A pool has room for these features beside the support's, or for twice as many as those, up to the second count.
 _SPARE, _MOST_POOLED = 192, 3000
-# So many blocks are tried whole.
-_BLOCKS = 24
+# So many blocks are tried whole. A pool that lacks one of the first few is made again.
+_BLOCKS, _NEEDED_BLOCKS = 24, 2
 # A block's members may each be weaker than the support's. They are judged with at most this prior variance.
 _WEAK = 4.0
 # Features that would lose fewer bits than this hold a noticeable share of the posterior.
@@ -64,35 +64,40 @@ def screen(
     usable = np.flatnonzero(model.design.columns_of.sizes)
     members = np.unique(np.concatenate([choice.features for choice in choices]))
     room = min(max(_SPARE, 2 * len(members)) + 2 * n_wanted, _MOST_POOLED - len(members))
+    has_room_for_all = len(usable) <= len(members) + room
     ranks = savings = np.full(len(naming.prior.prices), -np.inf)
-    blocks, groups, wanted = list[Array](), list[int](), [members]
+    blocks = list[tuple[Array, int]]()
     for choice in choices:
         leaders: Array = np.flatnonzero(naming.blocks.sizes > 1)
-        if len(usable) > len(members) + room or len(leaders) > _BLOCKS:
+        if not has_room_for_all or len(leaders) > _BLOCKS:
             gains, weak_gains, stand_ins = _gains(model, spectrum, choice, is_rough)
             prices = naming.prices(choice)
             savings, ranks = np.maximum(savings, gains - prices), np.maximum(ranks, np.fmax(gains - prices, stand_ins))
             leaders = naming.best_blocks(choice, weak_gains, prices, _BLOCKS + 2 * n_wanted) if len(leaders) else NONE
-        is_member = np.zeros(len(ranks), bool)
-        is_member[choice.features] = True
-        n_fitting = 1 + np.searchsorted(np.cumsum(naming.blocks.sizes[leaders]), room / len(choices))
-        is_roomy = len(usable) <= len(members) + room or n_wanted > 0
-        for block in leaders[: None if is_roomy else n_fitting].tolist():
-            own = naming.blocks.at(block)
-            wanted.append(own[~is_member[own]][:_MOST_POOLED])
-            if len(wanted[-1]) and block not in choice.groups:
-                blocks.append(wanted[-1])
-                groups.append(block if naming.has_groups else -1)
-        for group in choice.groups.tolist():
-            own = naming.blocks.at(group)
-            blocks.append(own[is_member[own]])
-            groups.append(group)
+        if not (has_room_for_all or n_wanted):
+            leaders = leaders[: 1 + np.searchsorted(np.cumsum(naming.blocks.sizes[leaders]), room / len(choices))]
+        blocks += _blocks_to_flip(naming, choice, leaders)
+
     ranks[members] = -np.inf
-    if len(usable) > len(members) + room:
-        usable = usable[np.argpartition(-ranks[usable], room)[:room]]
-    needed = np.concatenate([usable[ranks[usable] > -_PLAUSIBLE], *wanted[1:3]])
-    sets = Sets.with_sizes(np.array([len(block) for block in blocks], int), np.concatenate([NONE, *blocks]))
-    return Pool(np.unique(np.concatenate([usable, *wanted])), sets, np.array(groups, np.int32), needed, savings)
+    singles = usable if has_room_for_all else usable[np.argpartition(-ranks[usable], room)[:room]]
+    parts, groups = [features for features, _ in blocks], np.array([group for _, group in blocks], np.int32)
+    needed = np.concatenate([singles[ranks[singles] > -_PLAUSIBLE], *parts[:_NEEDED_BLOCKS]])
+    sets = Sets.listed(parts)
+    return Pool(np.unique(np.concatenate([members, singles, sets.members])), sets, groups, needed, savings)
+
+
+def _blocks_to_flip(naming: Naming, choice: Choice, leaders: Array) -> list[tuple[Array, int]]:
+    """What each leader would add to the support, and what each active group holds of it; with their groups, or -1."""
+    is_member, blocks = np.zeros(len(naming.prior.prices), bool), []
+    is_member[choice.features] = True
+    for block in leaders.tolist():
+        own = naming.blocks.at(block)
+        if len(new := own[~is_member[own]][:_MOST_POOLED]) and block not in choice.groups:
+            blocks.append((new, block if naming.has_groups else -1))
+    for group in choice.groups.tolist():
+        own = naming.blocks.at(group)
+        blocks.append((own[is_member[own]], group))
+    return blocks
 
 
 def _gains(model: Quadratic, spectrum: Spectrum, choice: Choice, is_rough: bool) -> tuple[Array, Array, Array]:

@@ -10,6 +10,7 @@ from sparsuit._runtime.chunks import run_chunks
 from sparsuit._runtime.compiler.callback import callback
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.search.judged import Step
+from sparsuit.selection.background import no_background
 from sparsuit.selection.design import Design
 from sparsuit.selection.doubt import Doubt, doubt
 from sparsuit.selection.estimate import Estimate, descend
@@ -17,7 +18,7 @@ from sparsuit.selection.intervals import Spread
 from sparsuit.selection.losses import Loss
 from sparsuit.selection.naming import NONE, Choice, Naming
 from sparsuit.selection.path import Path
-from sparsuit.selection.posterior import Posterior, fit_alone, no_background, posterior
+from sparsuit.selection.posterior import Posterior, fit_alone, posterior
 from sparsuit.selection.quadratic import Problem, Quadratic
 from sparsuit.selection.rivals import blended, rescaled
 from sparsuit.selection.screening import screen

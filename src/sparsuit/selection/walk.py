@@ -8,14 +8,16 @@ from sparsuit._runtime.compiler.lanes import padded, padded_zeros
 from sparsuit._runtime.progress import count_step
 from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
-from sparsuit.selection.background import Spectrum
 from sparsuit.selection.gibbs import sweeps
 from sparsuit.selection.gibbs.chain import STEP, make_chain
 from sparsuit.selection.gibbs.regression import Levels, make_regression
 from sparsuit.selection.naming import Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.screening import Pool
+from sparsuit.selection.spectrum import Spectrum
 
+#: A support or a strength that is this many bits behind the best has no say.
+RIVAL_BITS = 10.0
 # The least prior variance of a coefficient, in squared standard errors. Smaller effects are the background's.
 # With n outputs, a feature can be seen when each is `sqrt(n)` times weaker.
 # The most is what float64 can fit beside the noise.
