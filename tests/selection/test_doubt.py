@@ -120,3 +120,23 @@ def test_a_support_larger_than_a_pool(rng):
     model = StructuredRegressor().fit(X, X[:, :220] @ rng.choice([-1, 1], 220) + rng.standard_normal(900))
     assert model.get_support()[:220].all()
     assert len(model.selected_features_) < 230
+
+
+def test_a_weak_confounder_hardly_biases_a_kept_exposure(rng):
+    estimates, n_covered, n_listed = [], 0, 0
+    for _ in range(40):
+        X = rng.standard_normal((200, 10))
+        X[:, 0] = 0.7 * X[:, 1] + 0.5 * X[:, 2] + 0.5 * X[:, 0]
+        model = StructuredRegressor(keep=[0]).fit(X, 0.3 * X[:, 1] + rng.standard_normal(200))
+        lower, upper = model.coef_interval()
+        estimates.append(model.coef_[0])
+        n_covered, n_listed = n_covered + (lower[0] < 0 < upper[0]), n_listed + (2 in model.selected_features_)
+    assert np.mean(estimates) < 0.1  # leaving it out would give 0.21
+    assert n_covered >= 34
+    assert n_listed <= 4
+
+
+def test_two_columns_that_matter_only_through_their_difference(rng):
+    X = rng.standard_normal((200, 50))
+    y, X[:, 1] = X[:, 1] + 0.3 * rng.standard_normal(200), X[:, 0] + 0.03 * X[:, 1]
+    assert StructuredRegressor().fit(X, y).selected_features_ == [0, 1]

@@ -161,8 +161,9 @@ def test_survival_finds_hazards_and_curves(rng):
     assert cross_val_score(StructuredSurvival(), X[:300], y[:300], cv=3).mean() > 0.7
     assert_allclose(StructuredSurvival().fit(X, pd.DataFrame(y)).coef_, model.coef_)
     assert 1 in StructuredSurvival(cv=3).fit(X[:200], y[:200]).selected_features_
-    with pytest.raises(ValueError, match="first field must be 1 for an event"):
-        model.fit(X, y[["months", "died"]])
+    assert_allclose(StructuredSurvival().fit(X, y[["months", "died"]]).coef_, model.coef_)
+    with pytest.raises(ValueError, match="must be 1 for an event"):
+        model.fit(X, np.column_stack([y["died"] + 1, y["months"]]))
 
 
 def test_strata_explain_what_only_tells_them_apart(rng):
@@ -188,3 +189,29 @@ def test_concordance_counts_every_pair(rng):
     pairs = is_first * np.outer(weights, weights)
     expected = np.sum(pairs * (1 + np.sign(risks[:, None] - risks)) / 2) / pairs.sum()
     assert concordance(events, times, risks, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("counts", [[880, 100, 4, 16], [8800, 1000, 40, 160], [900, 100, 800, 200]])
+@pytest.mark.parametrize("is_expanded", [True, False])
+def test_a_two_by_two_table(counts, is_expanded):
+    X, y, model = np.array([[0], [0], [1], [1]]), np.array([0, 1, 0, 1]), StructuredClassifier(weights_are_counts=True)
+    model.fit(*((X.repeat(counts, axis=0), y.repeat(counts)) if is_expanded else (X, y, counts)))
+    log_odds_ratio, error = np.log(counts) @ [1, -1, -1, 1], np.sqrt(np.sum(1 / np.array(counts)))
+    assert model.coef_.item() == pytest.approx(log_odds_ratio, abs=0.5 * error)
+    assert np.ptp(model.coef_interval()) == pytest.approx(2 * 1.96 * error, rel=0.15)
+
+
+def test_an_effect_that_acts_through_the_tail(rng):
+    X = np.column_stack([np.arange(2000) % 2, rng.standard_normal((2000, 7))])
+    model = StructuredRegressor().fit(X, rng.standard_normal(2000) + 10 * (rng.random(2000) < 0.01 + 0.1 * X[:, 0]))
+    assert (model.selected_features_, model.coef_[0]) == ([0], pytest.approx(1, abs=0.25))
+
+
+def test_intervals_allow_for_uneven_weights(rng):
+    n_covered = 0
+    for _ in range(30):
+        X = rng.standard_normal((600, 4))
+        model = StructuredClassifier(keep=[0]).fit(X, X[:, 0] + rng.logistic(size=600) > 0, rng.lognormal(0, 1.5, 600))
+        lower, upper = model.coef_interval()
+        n_covered += lower[0, 0] < 1 < upper[0, 0]
+    assert n_covered >= 26

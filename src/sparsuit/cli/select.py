@@ -189,7 +189,7 @@ def _report(run: Run, given: dict[str, Any], model: Any, outcome: Outcome, names
     if given["background"]:
         run.say("The model averages over supports, so other features have small coefficients too; see --no-background.")
     if outcome.kind != "time":
-        run.say(f"Intercept: {np.round(model.intercept_, 6)}.")
+        run.say(f"Intercept: {np.round(np.squeeze(model.intercept_), 6)}.")
     if outcome.kind == "amount" and (event := likely_event(run.facts["target"], names, selected)):
         run.say(f"If the target is a time that may be censored, this model is wrong: add --event {event}.")
 

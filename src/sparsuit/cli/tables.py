@@ -72,6 +72,7 @@ class Reader:
         self.dropped = samples or self.dropped
         table = table.transposed() if is_turned else table
         size = f"{table.values.shape[0]:,} x {table.values.shape[1]:,}" + (" once transposed" if is_turned else "")
+        size += f", and {len(table.text):,} column(s) of text" if table.text else ""
         self.run.say("; ".join([f"Read {source}: {size}", *table.notes]) + ".")
         return table
 

@@ -161,7 +161,9 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
         if self.loss_ == "squared":
             return SquaredLoss(targets, rows.weights)
         if self.loss_ != "poisson":
-            return RobustLoss(targets, rows.weights, is_forced=self.loss == "robust")
+            return RobustLoss(
+                targets, rows.weights, is_forced=self.loss == "robust", are_counts=self.weights_are_counts
+            )
         if targets.shape[1] > 1 or targets.min() < 0 or not targets.any():
             raise ValueError("counts must be one column, with none below zero and some above")
         return CountLoss(targets, rows.weights, np.ones(len(targets)) if rows.extra is None else rows.extra)

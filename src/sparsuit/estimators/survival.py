@@ -89,8 +89,10 @@ class StructuredSurvival(StructuredModel):
             raise ValueError("y must have two fields or columns: whether the event happened, and the time")
         y = check_array(y, dtype=np.float64, input_name="y")
         if not np.isin(y[:, 0], (0, 1)).all():
+            y = y[:, ::-1]  # R has the time first
+        if not np.isin(y[:, 0], (0, 1)).all():
             raise ValueError(
-                "y's first field must be 1 for an event and 0 for a censored time, and its second the time"
+                "one of y's fields must be 1 for an event and 0 for a censored time, and the other the time"
             )
         if y[:, 1].min() < 0:
             raise ValueError(f"y has the negative time {y[:, 1].min():g}")

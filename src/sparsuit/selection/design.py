@@ -32,7 +32,8 @@ class Design:
         self.scales = np.where(varies, scales, np.inf)
         is_kept = np.zeros(owners[-1] + 1, bool)
         is_kept[kept] = True
-        self.kept_columns, self.is_free = np.flatnonzero(varies & is_kept[owners]), varies & ~is_kept[owners]
+        self.kept_columns: Array = np.flatnonzero(varies & is_kept[owners])
+        self.is_free = varies & ~is_kept[owners]
         #: Those that each feature brings when it is chosen.
         self.columns_of = Sets.with_sizes(
             np.bincount(owners[self.is_free], minlength=len(is_kept)), np.flatnonzero(self.is_free)
@@ -41,6 +42,10 @@ class Design:
     @property
     def shape(self) -> tuple[int, int]:
         return self.X.shape
+
+    def columns_in(self, features: Array) -> Array:
+        """Of a model with this support: the kept ones first."""
+        return np.append(self.kept_columns, self.columns_of.take(features).members)
 
     def columns(self, columns: Array | slice) -> Array:
         own = self.X[:, columns]

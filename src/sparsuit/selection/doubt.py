@@ -9,6 +9,7 @@ from sparsuit._runtime.types import Array
 from sparsuit.pursuit.search.sampling.credible import Rule, credible_sets
 from sparsuit.selection.estimate import Estimate
 from sparsuit.selection.intervals import Spread
+from sparsuit.selection.losses import Rescaling
 from sparsuit.selection.walk import Walk
 
 # A credible set may have this many features, which genotypes in one block of linkage can need.
@@ -28,7 +29,7 @@ class Doubt(NamedTuple):
     strength: float
 
 
-def doubt(walk: Walk, found: Estimate) -> Doubt:
+def doubt(walk: Walk, found: Estimate, rescaling: Rescaling) -> Doubt:
     model, tally, (spectrum, strengths, _) = walk.model, walk.tally, walk.background
     design, n_samples = model.design, int(tally.sums["n_samples"])
     supports = Sets(
@@ -51,13 +52,15 @@ def doubt(walk: Walk, found: Estimate) -> Doubt:
     columns, chances = walk.columns[seen], times_in[seen] / n_samples
     membership = np.zeros(len(probability))
     membership[design.owners[columns]] = chances * design.is_free[columns]
+    effects, unmixing = (found.coef - found.background)[columns] / chances[:, None], model.unmixing * rescaling.slopes
+    variances = np.maximum(squares - means**2, 0).T @ unmixing**2 + (effects * rescaling.errors) ** 2
     spread = Spread(
         columns,
         chances,
         found.background[columns],
-        (found.coef - found.background)[columns] / chances[:, None],
-        np.sqrt(np.maximum(squares - means**2, 0).T @ model.unmixing**2),
-        np.sqrt(background_variance * np.sum(model.unmixing**2, axis=0)),
+        effects,
+        np.sqrt(variances),
+        np.sqrt(background_variance * np.sum(unmixing**2, axis=0)),
         design.is_free / design.scales,
     )
     return Doubt(

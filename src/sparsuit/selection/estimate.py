@@ -59,7 +59,7 @@ def estimate(walk: Walk, best: Choice, *, refines: bool) -> Estimate:
 def _refined(walk: Walk, best: Choice, found: Estimate, strength: float) -> Estimate:
     """Move `best`'s coefficients and the background's to where the loss itself, and not its model, is least."""
     model, design, spectrum = walk.model, walk.model.design, walk.background.spectrum
-    columns = np.append(design.kept_columns, design.columns_of.take(best.features).members)
+    columns = design.columns_in(best.features)
     axes = spectrum.right * design.is_free[:, None] / np.sqrt(spectrum.values) if strength else spectrum.right[:, :0]
     matrix = np.hstack([design.columns(columns), design.predict(axes, is_rough=True), model.fixed])
     ridges = np.zeros(matrix.shape[1])
@@ -95,7 +95,7 @@ def _held_out_errors(walk: Walk, best: Choice, level: int) -> tuple[Array, Array
         fit = RidgeFit(model, spectrum, best._replace(strength=strength))
         within = np.einsum("ij,ij->i", fit.solved @ fit.inverse, fit.solved)
         fitted = np.minimum(fitted, unfitted - _LEAST_UNFITTED * (unfitted - within))
-    unfitted = np.maximum(unfitted - fitted, 1e-12)
+    unfitted = np.maximum(model.left_out(unfitted - fitted), 1e-12)
     residual = spectrum.solve(strength, model.signal) - solved @ means.T
     return residual @ model.unmixing / (model.roots * unfitted)[:, None], unfitted / unfitted.mean()
 

@@ -40,7 +40,10 @@ class Spread(NamedTuple):
 
     def quantile(self, coef: Array, share: float) -> Array:
         """(n_columns, n_outputs), like the posterior means `coef`."""
-        faint = np.outer(self.inverse_scales, self.background_deviations)
+        sizes = np.abs(coef)
+        sizes[self.columns] = np.abs(self.backgrounds)
+        # A rival may have given a background where the posterior has none. It is no surer than its own size.
+        faint = np.maximum(np.outer(self.inverse_scales, self.background_deviations), sizes)
         found = coef + ndtri(share) * faint
         means = np.array([self.backgrounds, self.backgrounds + self.effects])
         deviations = np.array([faint[self.columns], self.deviations]) + 1e-300

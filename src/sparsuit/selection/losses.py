@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln
@@ -11,10 +11,18 @@ from sparsuit._runtime.types import Array
 
 # A rate or a risk beyond the exponential of this is an overshoot of the optimiser, and would overflow.
 MOST_SCORE = 100.0
-# A classifier's logits may be multiplied by these, at this many nats for each unit of the logarithm.
-_SLOPES, _TIMIDITY = np.geomspace(1, 16, 17), 1.0
+# A classifier's logits may be multiplied by these, at this many nats, and as many for each unit of the logarithm.
+_SLOPES, _TIMIDITY = np.geomspace(1, 16, 17)[1:], 1.0
 # Overdispersions that are tried: from Poisson's, to counts that are nearly all zero.
 _OVERDISPERSIONS = np.append(0, np.geomspace(0.005, 80, 15))
+
+
+class Rescaling(NamedTuple):
+    """For each output, the line that makes a model's scores into what `predict` should give."""
+
+    slopes: Array
+    shifts: Array
+    errors: Array  # of the slopes
 
 
 class Loss(ABC):
@@ -63,9 +71,13 @@ class Loss(ABC):
         """
         return self
 
-    def rescaling(self, scores: Array) -> tuple[Array, Array]:
-        """A slope and a shift for each output, which make such held-out scores into what `predict` should give."""
-        return np.ones(self.n_outputs), np.zeros(self.n_outputs)
+    def is_outdone(self, scores: Array, first_scores: Array) -> bool:
+        """Whether the loss was better before it adapted, by the held-out scores of now and of then."""
+        return False
+
+    def rescaling(self, scores: Array, inflation: float) -> Rescaling:
+        """For held-out scores. The weights overstate the evidence by this `inflation`."""
+        return Rescaling(np.ones(self.n_outputs), np.zeros(self.n_outputs), np.zeros(self.n_outputs))
 
 
 class SquaredLoss(Loss):
@@ -115,7 +127,7 @@ class LogisticLoss(Loss):
         squares = np.sum(self.contrasts**2, axis=0) @ chances
         return self.weights * (squares - np.sum((self.contrasts @ chances) ** 2, axis=0)) / self.n_outputs
 
-    def rescaling(self, scores: Array) -> tuple[Array, Array]:
+    def rescaling(self, scores: Array, inflation: float) -> Rescaling:
         """Where classes are far apart, the likeliest model is too timid (Kuss and Rasmussen, 2005). Sharpen it.
 
         A discriminant's slope is `1 / (1 - R^2)`. This is at most its square, so weak scores gain little by luck.
@@ -125,12 +137,14 @@ class LogisticLoss(Loss):
         labels = labels - np.average(labels, axis=0, weights=self.weights)
         sums = [np.sum(self.weights @ (a * b)) for a, b in [(labels, centred), (labels, labels), (centred, centred)]]
         unexplained = 1 - max(sums[0], 0) ** 2 / (sums[1] * sums[2] + 1e-300)
-        slope, lowest = 1.0, np.inf
+        slope, plain = 1.0, self.value(scores) / inflation
+        lowest = plain
         for each in _SLOPES[_SLOPES * unexplained**2 <= 1].tolist():
-            if (nats := self.value(centre + each * centred) + _TIMIDITY * np.log(each)) > lowest:
+            if (nats := self.value(centre + each * centred) / inflation + _TIMIDITY * np.log(each)) > lowest:
                 break
             slope, lowest = each, nats
-        return np.full(self.n_outputs, slope), (1 - slope) * centre
+        slope = slope if lowest < plain - _TIMIDITY else 1.0
+        return Rescaling(np.full(self.n_outputs, slope), (1 - slope) * centre, np.zeros(self.n_outputs))
 
     def _logits(self, scores: Array) -> Array:
         """(n_classes, n_rows), less each row's largest. NumPy is slow to reduce over short rows."""

@@ -13,6 +13,8 @@ from sparsuit.structures.costs import BITS, Pricing, make_costs
 from sparsuit.structures.support import python_costs
 
 NONE = np.zeros(0, np.int32)
+# Bits beyond a feature's name, which also outweigh what a coefficient of zero costs.
+_FAVOUR = 8.0
 
 
 class Choice(NamedTuple):
@@ -78,6 +80,17 @@ class Naming:
         totals[reduced(np.add, is_new + 0) < 2] = -np.inf
         order = np.argsort(-totals, kind="stable")[:count]
         return filled[order[totals[order] > -np.inf]]
+
+    def with_ancestors(self, features: Array) -> Array:
+        """Those that a tree requires."""
+        parents, n_features = self.prior.support.costs.parents, len(self.prior.prices)
+        while len(lacking := np.setdiff1d(parents[features], np.append(features, -1))) and lacking.min() < n_features:
+            features = np.append(features, lacking[lacking < n_features])
+        return np.sort(features)
+
+    def favour(self, features: Array) -> None:
+        """Have the support nearly always hold them. Their probabilities stay those of their own price."""
+        self.prior.discounts[features] = np.log2(len(self.prior.prices)) + _FAVOUR
 
     def groups_of(self, features: Array) -> tuple[Array, Array]:
         """The groups that hold any of them; and among those, the smallest that each stands for alone, or -1."""

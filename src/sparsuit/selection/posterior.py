@@ -15,7 +15,7 @@ from sparsuit.selection.gibbs import sweeps
 from sparsuit.selection.naming import Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.rivals import ridge_rival
-from sparsuit.selection.screening import RidgeFit, whole_pool
+from sparsuit.selection.screening import RidgeFit, clear_by_least_squares, whole_pool
 from sparsuit.selection.settle import settle
 from sparsuit.selection.spectrum import Spectrum, is_exact, no_spectrum, spectrum_of
 from sparsuit.selection.walk import RIVAL_BITS, Walk
@@ -59,6 +59,11 @@ def posterior(model: Quadratic, naming: Naming, *, has_background: bool, is_brie
             break
         last = _round(next_model, naming, last, has_background)
 
+    if last is not first and last.walk.model.loss.is_outdone(
+        last.estimate.held_out_scores, first.estimate.held_out_scores
+    ):
+        last = _round(model, naming, first, has_background)
+
     walk, starts, found = last.walk, last.starts, last.estimate
     n_more = 0 if is_brief else _samples_wanted(walk) - int(walk.tally.sums["n_samples"])
     _sample(walk, starts, n_more)
@@ -74,6 +79,10 @@ def posterior(model: Quadratic, naming: Naming, *, has_background: bool, is_brie
 
 def _round(model: Quadratic, naming: Naming, last: _Round | None, has_background: bool) -> _Round:
     sparse_walk, (sparse,) = settle(model, naming, no_background(model), [last.sparse if last else Choice()])
+    if last is None and len(hidden := np.setdiff1d(clear_by_least_squares(model), sparse.features)):
+        start = sparse._replace(features=naming.with_ancestors(np.append(sparse.features, hidden)))
+        other_walk, (other,) = settle(model, naming, no_background(model), [start])
+        sparse_walk, sparse = (other_walk, other) if other.bits < sparse.bits else (sparse_walk, sparse)
     walk, starts, spectrum = sparse_walk, [sparse], None
     dense = [start for start in last.starts if start.strength][-1:] if last else []
     if last and is_exact(model) and np.array_equal(model.weights, last.walk.model.weights):
@@ -94,7 +103,7 @@ def _round(model: Quadratic, naming: Naming, last: _Round | None, has_background
 def _next_model(last: _Round) -> Quadratic | None:
     """At that round's scores, with the loss adapted to them. None if it would be no better."""
     model, found = last.walk.model, last.estimate
-    if model.is_linear and 0 < model.loss.n_events < _EVENTS_EACH * last.walk.n_parameters:
+    if model.is_linear and 0 < model.loss.n_events / model.inflation < _EVENTS_EACH * last.walk.n_parameters:
         return None
     loss, scores = model.loss.adapted(found.held_out_scores, found.precisions), found.scores
     if loss.is_quadratic:
@@ -103,7 +112,11 @@ def _next_model(last: _Round) -> Quadratic | None:
         # Only its errors matter, and these have the noise's own variance.
         scores = model.response - (model.response - found.held_out_scores) * np.sqrt(found.precisions)[:, None]
     next_model = Quadratic(model.problem, loss, scores)
-    return None if model.agrees_with(next_model, found.scores) else next_model
+    return (
+        None
+        if model.agrees_with(next_model, found.scores, model.design.columns_in(last.starts[0].features))
+        else next_model
+    )
 
 
 def _rivals(starts: list[Choice]) -> list[Choice]:

@@ -41,6 +41,8 @@ class Quadratic:
             is_early = scores is problem.null_scores
             are_precisions = loss.is_quadratic and _are_precisions(loss.weights, slopes / curvature[:, None], is_early)
             self.inflation = 1.0 if are_precisions else _design_effect(loss.weights, slopes)
+            if not loss.is_quadratic:  # its weights cannot be precisions, and the fit hides the heaviest rows' errors
+                self.inflation = max(self.inflation, np.mean(loss.weights**2))
         if not loss.has_dispersion:  # a model that is wrong has larger slopes than its curvature allows
             each = loss.weights if problem.are_counts else 1.0
             self.inflation = max(self.inflation, np.sum(slopes.T**2 / each) / (loss.n_outputs * curvature.sum()))
@@ -82,17 +84,37 @@ class Quadratic:
         """The products of every whitened column with these vectors, (n_columns, n_vectors)."""
         return self.design.correlate(self.roots[:, None] * whitened)
 
+    def gram(self, columns: Array) -> tuple[Array, Array]:
+        """The products of these whitened columns with each other, and with the signal."""
+        gram, others = self.design.gram(columns, self.roots, np.hstack([self.signal, self.basis]))
+        products, fixed = np.split(others, [self.signal.shape[1]], axis=1)
+        gram -= fixed @ fixed.T
+        return gram, products
+
+    def left_out(self, unfitted: Array) -> Array:
+        """From one less each row's leverage, the same for one of the rows that it counts."""
+        return 1 - (1 - unfitted) / np.maximum(self.loss.weights, 1) if self.problem.are_counts else unfitted
+
     def scores(self, coef: Array) -> Array:
         """For standardised coefficients, (n_columns, n_outputs), and the best intercept."""
         rest = self.response - self.design.predict(coef)
         return self.response - self.whiten(rest) / self.roots[:, None]
 
-    def agrees_with(self, other: "Quadratic", scores: Array) -> bool:
-        """Whether the two would judge features alike, near these scores."""
+    def agrees_with(self, other: "Quadratic", scores: Array, members: Array) -> bool:
+        """Whether the two would judge features alike, near these scores. `members` are the columns of a support."""
         if self.mixing.shape != other.mixing.shape or abs(self.inflation / other.inflation - 1) > _SAME_EVIDENCE:
             return False
         mine, theirs = (each._unit_slopes(scores) / self.roots[:, None] for each in (self, other))
-        return bool(np.sum((mine - theirs) ** 2) <= _SAME_RESIDUALS * np.sum(theirs**2))
+        if np.sum((mine - theirs) ** 2) > _SAME_RESIDUALS * np.sum(theirs**2):
+            return False
+        if self.loss.is_quadratic:
+            return True
+        # A rare feature rests on too few rows to show in that sum.
+        columns = self.design.columns(members)
+        own, others = (each.whiten(columns) for each in (self, other))
+        energies, other_energies = np.sum(own**2, axis=0), np.sum(others**2, axis=0)
+        pulls = np.sum((own.T @ (mine - theirs)) ** 2, axis=1) if self.is_linear else 0  # others are refined
+        return bool((np.abs(energies - other_energies) + pulls <= _SAME_EVIDENCE * energies).all())
 
     def _unit_slopes(self, scores: Array) -> Array:
         """The gradient, whose noise has the variance `weights`."""

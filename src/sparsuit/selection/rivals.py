@@ -10,13 +10,15 @@ from scipy.special import softmax
 from sparsuit._runtime.types import Array
 from sparsuit.selection.background import strengths_of
 from sparsuit.selection.estimate import Estimate
-from sparsuit.selection.losses import Loss
+from sparsuit.selection.losses import Loss, Rescaling
 from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.spectrum import Spectrum
 
-# A rival gets the posterior mean of these shares, or none if that is below half of the least. Held-out scores are
-# noisy, so beforehand the whole is this many nats less likely than none.
+# A rival gets the posterior mean of these shares. Held-out scores are noisy, so beforehand the whole is this many nats
+# less likely than none.
 _SHARES, _RELUCTANCE = np.linspace(0, 1, 5), 4.0
+# It gets none unless some share saves this many nats.
+_LEAST_GAIN = 1.0
 
 
 def ridge_rival(model: Quadratic, spectrum: Spectrum) -> list[Estimate]:
@@ -26,7 +28,7 @@ def ridge_rival(model: Quadratic, spectrum: Spectrum) -> list[Estimate]:
         return []
     ratios = np.outer(strengths, spectrum.values)
     kept, coordinates = ratios / (1 + ratios), left.T @ model.signal
-    unfitted = np.maximum(1 - np.sum(model.basis**2, axis=1) - kept @ (left**2).T, 1e-12)
+    unfitted = np.maximum(model.left_out(1 - np.sum(model.basis**2, axis=1) - kept @ (left**2).T), 1e-12)
     fitted = np.tensordot(kept[:, :, None] * coordinates, left, (1, 1)).transpose(0, 2, 1)
     errors = (model.signal - fitted) / unfitted[:, :, None]
     best = np.einsum("tic,tic->t", errors, errors).argmin()
@@ -38,16 +40,18 @@ def ridge_rival(model: Quadratic, spectrum: Spectrum) -> list[Estimate]:
     return [Estimate(coef, coef, scores, held_out, 1 / strengths[best], unfitted[best] / unfitted[best].mean())]
 
 
-def blended(loss: Loss, main: Estimate, rivals: list[Estimate]) -> tuple[Estimate, Array]:
-    """With each rival's share, and rescaled as the loss asks. Also returns the slopes that `main` got."""
+def blended(model: Quadratic, main: Estimate, rivals: list[Estimate]) -> tuple[Estimate, Rescaling]:
+    """With each rival's share, and rescaled as the loss asks. Also returns what `main` got."""
+    loss = model.loss
     if loss.can_separate:
-        (main, slopes), rivals = rescaled(loss, main), [rescaled(loss, rival)[0] for rival in rivals]
+        (main, rescaling), rivals = rescaled(model, main), [rescaled(model, rival)[0] for rival in rivals]
     for rival in rivals:
         gap = rival.held_out_scores - main.held_out_scores
         nats = np.array([_nats(loss, main.held_out_scores + share * gap) for share in _SHARES])
-        if (share := softmax(-nats - _RELUCTANCE * _SHARES) @ _SHARES) > _SHARES[1] / 2:
-            main = _between(main, rival, share)
-    return (main, slopes) if loss.can_separate else rescaled(loss, main)
+        nats /= model.inflation
+        if nats.min() < nats[0] - _LEAST_GAIN:
+            main = _between(main, rival, softmax(-nats - _RELUCTANCE * _SHARES) @ _SHARES)
+    return (main, rescaling) if loss.can_separate else rescaled(model, main)
 
 
 def _between(main: Estimate, rival: Estimate, share: float) -> Estimate:
@@ -55,10 +59,10 @@ def _between(main: Estimate, rival: Estimate, share: float) -> Estimate:
     return Estimate(coef, background, scores, held_out, *main[4:])
 
 
-def rescaled(loss: Loss, estimate: Estimate) -> tuple[Estimate, Array]:
-    slopes, shifts = loss.rescaling(estimate.held_out_scores)
+def rescaled(model: Quadratic, estimate: Estimate) -> tuple[Estimate, Rescaling]:
+    slopes, shifts, _ = rescaling = model.loss.rescaling(estimate.held_out_scores, model.inflation)
     coef, background, scores, held_out = (each * slopes for each in estimate[:4])
-    return Estimate(coef, background, scores + shifts, held_out + shifts, *estimate[4:]), slopes
+    return Estimate(coef, background, scores + shifts, held_out + shifts, *estimate[4:]), rescaling
 
 
 def _nats(loss: Loss, scores: Array) -> float:

@@ -8,7 +8,7 @@ from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
 from sparsuit.selection.naming import NONE, Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
-from sparsuit.selection.spectrum import Spectrum
+from sparsuit.selection.spectrum import Spectrum, is_exact
 
 # A pool has room for these features beside the support's, or for twice as many as those, up to the second count.
 _SPARE, _MOST_POOLED = 192, 3000
@@ -16,6 +16,8 @@ _SPARE, _MOST_POOLED = 192, 3000
 _BLOCKS, _NEEDED_BLOCKS = 24, 2
 # A block's members may each be weaker than the support's. They are judged with at most this prior variance.
 _WEAK = 4.0
+# Least squares on every column needs this many rows for each.
+_ROWS_EACH = 1.5
 # Features that would lose fewer bits than this hold a noticeable share of the posterior.
 _PLAUSIBLE = 6.0
 
@@ -33,7 +35,7 @@ class RidgeFit:
 
     def __init__(self, model: Quadratic, spectrum: Spectrum, choice: Choice) -> None:
         design = model.design
-        self.columns = np.append(design.kept_columns, design.columns_of.take(choice.features).members)
+        self.columns = design.columns_in(choice.features)
         self.ridge = float(spectrum.information(model, np.array([choice.strength]))[0]) / choice.variance
         self.ridges = np.where(design.is_free[self.columns], self.ridge, model.kept_ridge)
         matrix = model.whiten(design.columns(self.columns))
@@ -41,6 +43,24 @@ class RidgeFit:
         self.inverse = np.linalg.inv(matrix.T @ self.solved + np.diag(self.ridges))
         self.coef = self.inverse @ (self.solved.T @ model.signal)
         self.residual = model.signal - matrix @ self.coef
+
+
+def clear_by_least_squares(model: Quadratic) -> Array:
+    """The features that stand out in the fit of all, where there are rows enough for it.
+
+    Two columns that matter only through their difference gain nothing one at a time, so no climb would find them.
+    """
+    design, n_channels = model.design, model.signal.shape[1]
+    columns = design.columns_in(np.arange(design.columns_of.n_sets))
+    if not (1 < len(columns) < model.freedom / _ROWS_EACH and is_exact(model)):
+        return NONE
+    gram, products = model.gram(columns)
+    inverse = np.linalg.inv(gram + model.kept_ridge * np.eye(len(gram)))
+    coef = inverse @ products
+    noise = (np.vdot(model.signal, model.signal) - np.vdot(products, coef)) / (model.freedom - len(columns))
+    squares = np.sum(coef**2, axis=1) / inverse.diagonal()  # over `noise`, an F statistic
+    is_clear = squares > noise * (1 + 4 * np.log(len(columns) + 1) / np.sqrt(n_channels))
+    return np.unique(design.owners[columns[is_clear & design.is_free[columns]]])
 
 
 def whole_pool(naming: Naming, features: Array) -> Pool:

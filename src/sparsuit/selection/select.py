@@ -1,5 +1,6 @@
 """One fit from end to end: the posterior, the short list, and the model that predicts."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -15,18 +16,23 @@ from sparsuit.selection.design import Design
 from sparsuit.selection.doubt import Doubt, doubt
 from sparsuit.selection.estimate import Estimate, descend
 from sparsuit.selection.intervals import Spread
-from sparsuit.selection.losses import Loss
+from sparsuit.selection.losses import Loss, SquaredLoss
 from sparsuit.selection.naming import NONE, Choice, Naming
 from sparsuit.selection.path import Path
 from sparsuit.selection.posterior import Posterior, fit_alone, posterior
 from sparsuit.selection.quadratic import Problem, Quadratic
 from sparsuit.selection.rivals import blended, rescaled
 from sparsuit.selection.screening import screen
+from sparsuit.selection.settle import settle
 from sparsuit.selection.short_list import short_list
 from sparsuit.selection.walk import Walk
 from sparsuit.structures.base import CompiledStructure, Structure
+from sparsuit.structures.unstructured import Unstructured
 
 Result = TypeVar("Result")
+
+# More confounders than this share of the rows mean that the kept columns are made from the others, as components are.
+_CONFOUNDING = 0.05
 
 
 class Linear(NamedTuple):
@@ -61,10 +67,12 @@ class Selector:
         """The model is the posterior mean if it `has_background`, or else that of the short list alone."""
 
         def work() -> Selection:
+            self._naming.favour(self._confounders())
             found = self._posterior(has_background, is_brief=False)
             if found is None:
                 return self._nothing()
-            unsure, path = doubt(found.walk, found.estimate), self._path(found, n_blocks)
+            estimate, rescaling = blended(found.walk.model, found.estimate, found.rivals)
+            unsure, path = doubt(found.walk, estimate, rescaling), self._path(found, n_blocks)
             features, groups, count = short_list(self._naming, self._design, found.best, unsure, fdr)
             if n_blocks is not None:
                 step = path.search(n_blocks, trades=True)[0]
@@ -72,10 +80,9 @@ class Selector:
                 features = features[self._design.columns_of.sizes[features] > 0]
                 groups = np.array([block for block in step.blocks if block < len(unsure.group_probability)], int)
             loss = found.walk.model.loss
-            estimate, slopes = blended(loss, found.estimate, found.rivals)
             estimate = estimate if has_background else self._alone(found, features)
             model = self._in_units(estimate, features)
-            unsure = unsure._replace(spread=unsure.spread.in_units(self._design.scales).mixed(np.diag(slopes)))
+            unsure = unsure._replace(spread=unsure.spread.in_units(self._design.scales))
             return Selection(model, groups, count, unsure, estimate.ridge, loss, partial(path.steps, n_blocks))
 
         return self._run(work, progress)
@@ -110,6 +117,21 @@ class Selector:
             return None
         return posterior(model, self._naming, has_background=has_background, is_brief=is_brief)
 
+    def _confounders(self) -> Array:
+        """The features that predict the kept ones. Leaving one out would bias those, however weak its own effect.
+
+        This is the double selection of Belloni, Chernozhukov and Hansen (2014).
+        """
+        design, weights = copy.copy(self._design), self._loss.weights
+        if not len(design.kept_columns):
+            return NONE
+        loss, design.kept_columns = SquaredLoss(design.columns(design.kept_columns), weights), NONE
+        problem = Problem(design, _null_scores(loss), self._problem.are_counts)
+        model = Quadratic(problem, loss, problem.null_scores)
+        naming = Naming(Unstructured(design.columns_of.n_sets), design.columns_of.sizes > 0)
+        features = settle(model, naming, no_background(model), [Choice()])[1][0].features
+        return features if len(features) <= _CONFOUNDING * model.freedom else NONE
+
     def _path(self, found: Posterior, n_blocks: int | None) -> Path:
         walk = found.sparse_walk
         if n_blocks:
@@ -123,7 +145,7 @@ class Selector:
         """Its held-out scores take no account of how the features were chosen, so they cannot sharpen a classifier."""
         model = found.walk.model
         estimate = fit_alone(model, self._naming, features, found.sparse.variance)
-        return estimate if model.loss.can_separate else rescaled(model.loss, estimate)[0]
+        return estimate if model.loss.can_separate else rescaled(model, estimate)[0]
 
     def _in_units(self, estimate: Estimate, features: Array) -> Linear:
         """Standardised columns have a weighted mean of zero, so that of the scores is the intercept."""

@@ -73,11 +73,10 @@ class Walk:
         """`X' V^-1 X` and the rest, for each strength."""
         model, (spectrum, strengths, bits), size = self.model, self.background, len(self.columns)
         n_channels = model.signal.shape[1]
-        gram, others = model.design.gram(self.columns, model.roots, np.hstack([model.signal, model.basis]))
-        gram -= others[:, n_channels:] @ others[:, n_channels:].T
+        gram, plain_products = model.gram(self.columns)
         grams = padded_zeros((len(strengths), padded(size + 1), size + 1))
         products = padded_zeros((len(strengths), n_channels, size + 1))
-        grams[0, :size, :size], products[0, :, :size] = gram, others[:, :n_channels].T
+        grams[0, :size, :size], products[0, :, :size] = gram, plain_products.T
         energies = np.full(len(strengths), np.vdot(model.signal, model.signal))
         if len(strengths) > 1:
             outsides, shrinkages = spectrum.shrinkage(strengths[1:, None])

@@ -24,6 +24,7 @@ _STATE = np.dtype(
         ("group_bits", np.float64),
         ("n_covered", np.int64),  # features of the active groups
         ("n_within", np.int64),  # those of them that are chosen
+        ("discount", np.float64),  # of the chosen features
         ("is_priced", np.int64),
     ]
 )
@@ -40,6 +41,7 @@ class Prior(NamedTuple):
     n_covering: Array  # active groups, for each feature
     prices: Array  # for `support`, before its pieces are counted; infinite if a tree forbids the feature
     new_pieces: Array
+    discounts: Array  # bits that are taken off a feature's price
     state: Record
 
 
@@ -57,13 +59,14 @@ def make_prior(singly: Moves, groups: Sets, holders: Sets, group_bits: Array) ->
         np.zeros(n_features, np.int32),
         np.zeros(n_features, np.float32),
         np.zeros(n_features, np.float32),
+        np.zeros(n_features, np.float32),
         np.zeros(1, _STATE)[0],
     )
 
 
 @routine
 def naming(prior: Prior) -> float:
-    state, bits = prior.state, naming_bits(prior.support)
+    state, bits = prior.state, naming_bits(prior.support) - prior.state.discount
     if state.n_active == 0:
         return bits
     if state.n_empty:
@@ -78,6 +81,7 @@ def naming(prior: Prior) -> float:
 def choose(prior: Prior, feature: int, sign: int) -> None:
     """Add a feature (sign 1) or drop it (sign -1)."""
     prior.is_chosen[feature], is_active, n_members = sign > 0, prior.is_active, prior.n_members
+    prior.state.discount += sign * prior.discounts[feature]
     for group in members_of(prior.holders, feature):
         prior.state.n_empty -= sign * (is_active[group] and n_members[group] == (sign < 0))
         n_members[group] += sign
@@ -136,10 +140,12 @@ def write_prices(prior: Prior, features: Array, out: Array) -> None:
 @plain
 def _gather_prices(prior: Prior, features: Array, per_piece: np.floating, within: np.floating, out: Array) -> None:
     prices, new_pieces, n_covering, is_chosen = prior.prices, prior.new_pieces, prior.n_covering, prior.is_chosen
+    discounts = prior.discounts
     for i in range(len(features)):
         feature = np.uint32(features[i])
         alone = prices[feature] + per_piece * new_pieces[feature]
-        out[i] = np.float32(np.inf) if is_chosen[feature] else within if n_covering[feature] else alone
+        own = (within if n_covering[feature] else alone) - discounts[feature]
+        out[i] = np.float32(np.inf) if is_chosen[feature] else own
 
 
 @inline

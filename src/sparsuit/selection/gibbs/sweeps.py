@@ -212,17 +212,18 @@ def _record(chain: Chain, tally: Tally) -> None:
 
 @routine
 def _has_effect(chain: Chain, place: int) -> bool:
-    """A member may be in only to fill its group or to link its neighbors. So thin it, as if its price had a floor."""
+    """A member may be in only to fill its group, to link its neighbors or as a confounder. So thin it."""
     prior, feature = chain.prior, chain.features[place]
     loss = bits_without(chain.fit, members_of(chain.columns, place)) - bits_after(chain.fit, 0.0, 0.0)
-    if loss > _BEYOND_DOUBT:
+    if loss > _BEYOND_DOUBT + prior.discounts[feature]:
         return True
     price = naming(prior)
     choose(prior, feature, -1)
     price = -np.inf if prior.support.n_children[feature] else price - naming(prior)
     choose(prior, feature, 1)
     is_last = price == -np.inf and prior.n_covering[feature] > 0  # of its group, which was paid for by it
-    return is_last or uniform(chain) * (1 + np.exp2(_LEAST_PRICE - loss)) < 1 + np.exp2(price - loss)
+    fair_price = max(price + prior.discounts[feature], _LEAST_PRICE)
+    return is_last or uniform(chain) * (1 + np.exp2(fair_price - loss)) < 1 + np.exp2(price - loss)
 
 
 @inline
