@@ -17,6 +17,8 @@ import sparsuit
 from sparsuit.datasets import structured_signal
 
 N_TRIALS, FIRST_SEED = 100, 1000
+#: `discoveries` has sixty cells, so each has fewer trials.
+N_FEWER = 40
 #: Each kind of outcome, and glmnet's name for it.
 OUTCOMES = {
     "Gaussian": "gaussian",
@@ -34,8 +36,8 @@ def designs(folder):
     return {"Genotypes": load("n3"), "Markers": load("wheat"), "Expression": load("srbct")}
 
 
-def generators():
-    return map(np.random.default_rng, range(FIRST_SEED, FIRST_SEED + N_TRIALS))
+def generators(count=None):
+    return map(np.random.default_rng, range(FIRST_SEED, FIRST_SEED + (count or N_TRIALS)))
 
 
 def planted(X, support, strength, rng):
@@ -153,7 +155,7 @@ def discoveries(given):
             cells = []
             for kind, family in OUTCOMES.items():
                 supports, ys, strength = [], [], 5 if structure and len(X) > 100 else 6
-                for rng in generators():
+                for rng in generators(N_FEWER):
                     supports.append(draw(rng))
                     ys.append(outcome(kind, planted(X, supports[-1], strength, rng), rng))
                 lists = [estimator(kind, structure, fdr=0.1).fit(X, y).get_support(indices=True) for y in ys]

@@ -39,7 +39,11 @@ def words(rng):
     """A hundred a row, of which some are common and most are rare."""
     n, shares = 100_000 + _UNSEEN, 1 / np.arange(50, 20_050)
     columns = rng.choice(20_000, 100 * n, p=shares / shares.sum())
-    return sparse.csr_array((np.ones(100 * n), (np.repeat(np.arange(n), 100), columns))), 100, 1
+    return (
+        sparse.csr_array((np.ones(100 * n), (np.arange(n, dtype=np.int32).repeat(100), columns.astype(np.int32)))),
+        100,
+        1,
+    )
 
 
 def problem(make):
@@ -65,9 +69,12 @@ def peer(name, make):
     if name == "glmnet":
         coef, intercept, seconds = glmnet.cross_validated(X, y, family, 1)
     else:
-        subsets = abess.LinearRegression if family == "gaussian" else abess.MultinomialRegression
-        model = subsets(path_type="gs") if name == "abess" else LassoCV(alphas=30, eps=0.01, copy_X=False)
-        model, seconds = timed(lambda: model.fit(sparse.csc_matrix(X) if sparse.issparse(X) else X, y))
+        model = (
+            abess.LinearRegression(path_type="gs", s_max=1000)
+            if name == "abess"
+            else LassoCV(alphas=30, eps=0.01, copy_X=False)
+        )
+        model, seconds = timed(lambda: model.fit(X, y))
         coef, intercept = model.coef_, model.intercept_
     return held_out_loss((unseen @ coef + intercept).reshape(len(truth), -1), truth, family), seconds
 

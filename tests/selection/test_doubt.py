@@ -136,7 +136,10 @@ def test_a_weak_confounder_hardly_biases_a_kept_exposure(rng):
     assert n_listed <= 4
 
 
-def test_two_columns_that_matter_only_through_their_difference(rng):
-    X = rng.standard_normal((200, 50))
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("n_features", [8, 50])
+def test_two_columns_that_matter_only_through_their_difference(n_features, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((200, n_features))
     y, X[:, 1] = X[:, 1] + 0.3 * rng.standard_normal(200), X[:, 0] + 0.03 * X[:, 1]
-    assert StructuredRegressor().fit(X, y).selected_features_ == [0, 1]
+    assert StructuredRegressor().fit(X, y).credible_sets_[:2] == [[0], [1]]

@@ -47,10 +47,14 @@ class Design:
         """Of a model with this support: the kept ones first."""
         return np.append(self.kept_columns, self.columns_of.take(features).members)
 
-    def columns(self, columns: Array | slice) -> Array:
-        own = self.X[:, columns]
-        chosen = np.subtract(own.toarray("C") if sparse.issparse(own) else own, self.means[columns], order="C")
-        chosen *= 1 / self.scales[columns]
+    def columns(self, columns: Array, roots: Array | None = None) -> Array:
+        """Dense, and with each row times its root."""
+        X, means, factors = self.X, self.means[columns], 1 / self.scales[columns]
+        roots = np.ones(X.shape[0]) if roots is None else roots
+        if sparse.issparse(X) or X.flags.f_contiguous:
+            X, columns = np.ascontiguousarray(dense(X[:, columns])), np.arange(len(columns))
+        chosen = np.empty((len(roots), len(columns)))
+        _gather(read_only(X), columns.astype(np.uint32), means, factors, roots, chosen)
         return chosen
 
     def correlate(self, vectors: Array) -> Array:
@@ -74,8 +78,7 @@ class Design:
     def gram(self, columns: Array, roots: Array, others: Array) -> tuple[Array, Array]:
         """Of these columns, with each row times its root: their products with each other, and with `others`."""
         if not sparse.issparse(self.X):
-            scaled = self.columns(columns)
-            scaled *= roots[:, None]
+            scaled = self.columns(columns, roots)
             return scaled.T @ scaled, scaled.T @ others
         scaled = sparse.diags_array(roots) @ self.X[:, columns] @ sparse.diags_array(1 / self.scales[columns])
         shifts, sums = self.means[columns] / self.scales[columns], roots @ scaled
@@ -85,11 +88,10 @@ class Design:
     @cached_property
     def kernel(self) -> Array:
         """The products of the rows with each other, over the free columns."""
-        n_rows, n_columns = self.shape
+        n_rows, free = self.shape[0], np.flatnonzero(self.is_free)
         total, width = np.zeros((n_rows, n_rows)), 2 * _TILE[1]
-        for start in range(0, n_columns, width):
-            part = self.columns(slice(start, start + width))
-            part[:, ~self.is_free[start : start + width]] = 0
+        for start in range(0, len(free), width):
+            part = self.columns(free[start : start + width])
             total += part @ part.T
         return total
 
@@ -147,3 +149,11 @@ def _sum_by_columns(columns: Array, shares: Array, origins: Array, sums: Array, 
             total += shares[i] * offset
             square += shares[i] * offset * offset
         sums[j], squares[j] = total, square
+
+
+@kernel
+def _gather(rows: Array, columns: Array, means: Array, factors: Array, roots: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        row, own, root = rows[i], out[i], roots[i]
+        for j in range(len(columns)):
+            own[j] = (row[columns[j]] - means[j]) * factors[j] * root

@@ -87,7 +87,7 @@ def _held_out_errors(walk: Walk, best: Choice, level: int) -> tuple[Array, Array
     seen = np.flatnonzero(tally.products[level].diagonal())
     means = tally.means[level][:, seen] / n_samples
     covariance = tally.products[level][np.ix_(seen, seen)] - n_samples * means.T @ means
-    solved = spectrum.solve(strength, model.whiten(model.design.columns(walk.columns[seen])))
+    solved = spectrum.solve(strength, model.columns(walk.columns[seen]))
     outside, shrinkage = spectrum.shrinkage(strength)
     unfitted = outside * (1 - np.sum(model.basis**2, axis=1)) - (spectrum.left**2 @ shrinkage if strength else 0)
     fitted = np.einsum("ij,ij->i", solved @ covariance, solved) / (len(means) * tally.noises[level])
@@ -113,7 +113,7 @@ def _solve_background(model: Quadratic, coef: Array, sure: Array, strength: floa
 
     The `sure` columns are projected out, and their entries of `coef` are then fitted again, in place.
     """
-    design, columns = model.design, model.whiten(model.design.columns(sure))
+    design, columns = model.design, model.columns(sure)
     basis, shape = linalg.orth(columns), model.signal.shape
 
     def outside(vectors: Array) -> Array:

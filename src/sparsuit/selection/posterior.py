@@ -25,10 +25,14 @@ _MOST_MODELS, _MOST_REWEIGHTINGS = 6, 3
 # With fewer events than this for each parameter (Vittinghoff and McCulloch, 2007), a logistic fit all but separates the
 # classes, and its curvature says little. The discriminant is then the answer.
 _EVENTS_EACH = 5
+# A prior variance, in squared standard errors, that leaves least squares nearly as they are.
+_VAGUE = 1e8
 # Samples in a short walk. A long one has as many again for each feature that is in doubt, up to the most.
 _SHORT, _FOR_EACH_DOUBT, _MOST_SAMPLES = 32, 300, 2000
-# It also ends after these multiply-adds, and these for each entry of the matrix.
-_WORK, _WORK_FOR_EACH_ENTRY = 4e7, 200
+# Doubts that are each below the first, and together below the second, can make no discovery and no credible set.
+_SLIGHT_EACH, _SLIGHT_SUM = 0.1, 0.4
+# A long walk also ends after these multiply-adds, and these for each entry of the matrix.
+_WORK, _WORK_FOR_EACH_ENTRY = 4e7, 50
 
 
 class Posterior(NamedTuple):
@@ -66,7 +70,7 @@ def posterior(model: Quadratic, naming: Naming, *, has_background: bool, is_brie
 
     walk, starts, found = last.walk, last.starts, last.estimate
     n_more = 0 if is_brief else _samples_wanted(walk) - int(walk.tally.sums["n_samples"])
-    _sample(walk, starts, n_more)
+    _sample(walk, starts, n_more, _WORK + _WORK_FOR_EACH_ENTRY * model.design.X.size)
     best = _best(walk, starts)
     if n_more > 0:
         found = estimate(walk, best, refines=not walk.model.is_linear)
@@ -80,7 +84,7 @@ def posterior(model: Quadratic, naming: Naming, *, has_background: bool, is_brie
 def _round(model: Quadratic, naming: Naming, last: _Round | None, has_background: bool) -> _Round:
     sparse_walk, (sparse,) = settle(model, naming, no_background(model), [last.sparse if last else Choice()])
     if last is None and len(hidden := np.setdiff1d(clear_by_least_squares(model), sparse.features)):
-        start = sparse._replace(features=naming.with_ancestors(np.append(sparse.features, hidden)))
+        start = sparse._replace(features=naming.with_ancestors(np.append(sparse.features, hidden)), variance=_VAGUE)
         other_walk, (other,) = settle(model, naming, no_background(model), [start])
         sparse_walk, sparse = (other_walk, other) if other.bits < sparse.bits else (sparse_walk, sparse)
     walk, starts, spectrum = sparse_walk, [sparse], None
@@ -125,7 +129,7 @@ def _rivals(starts: list[Choice]) -> list[Choice]:
     return [best, *(other for other in others if best.bits + 1e-6 < other.bits < best.bits + RIVAL_BITS)]
 
 
-def _sample(walk: Walk, starts: list[Choice], n_samples: int) -> None:
+def _sample(walk: Walk, starts: list[Choice], n_samples: int, most_work: float = np.inf) -> None:
     """A chain from each start, within the limit on work."""
     for start in starts if n_samples > 0 else ():
         if len(starts) > 1 or not walk.tally.sums["n_samples"]:
@@ -133,7 +137,7 @@ def _sample(walk: Walk, starts: list[Choice], n_samples: int) -> None:
             walk.run(sweeps.TUNE)  # which also notes the start as the best so far
             walk.run(sweeps.WARM_UP, 2)
         target = walk.tally.sums["n_samples"] + n_samples // len(starts)
-        work = (_WORK + _WORK_FOR_EACH_ENTRY * walk.model.design.X.size) / len(starts)
+        work = most_work / len(starts)
         while work > 0 and (n_left := target - walk.tally.sums["n_samples"]):
             walk.run(sweeps.SAMPLE, n_left, work)
             work -= walk.work
@@ -142,7 +146,10 @@ def _sample(walk: Walk, starts: list[Choice], n_samples: int) -> None:
 def _samples_wanted(walk: Walk) -> int:
     tally = walk.tally
     shares = np.bincount(tally.samples.members[: tally.sums["n_entries"]]) / tally.sums["n_samples"]
-    return int(min(_SHORT + _FOR_EACH_DOUBT * np.minimum(shares, 1 - shares).sum(), _MOST_SAMPLES))
+    doubts = np.minimum(shares, 1 - shares)
+    if doubts.sum() < _SLIGHT_SUM and doubts.max(initial=0) < _SLIGHT_EACH:
+        return _SHORT
+    return int(min(_SHORT + _FOR_EACH_DOUBT * doubts.sum(), _MOST_SAMPLES))
 
 
 def _best(walk: Walk, starts: list[Choice]) -> Choice:

@@ -60,6 +60,7 @@ class Quadratic:
         self.signal = signal @ self.mixing
         #: Whether its own least squares are the answer. For classes, that is Fisher's linear discriminant.
         self.is_linear = loss.is_quadratic or (loss.can_separate and scores is problem.null_scores)
+        self._whole: tuple[Array, Array] | None = None
         self.padding = self.anchor = self.stiffness = 0.0
         if not loss.has_dispersion:
             self._follow_loss(scores, residual)
@@ -77,6 +78,10 @@ class Quadratic:
     def whiten(self, vectors: Array) -> Array:
         return self.project(self.roots[:, None] * vectors)
 
+    def columns(self, columns: Array) -> Array:
+        """Whitened."""
+        return self.project(self.design.columns(columns, self.roots))
+
     def project(self, vectors: Array) -> Array:
         return vectors - self.basis @ (self.basis.T @ vectors)
 
@@ -86,10 +91,16 @@ class Quadratic:
 
     def gram(self, columns: Array) -> tuple[Array, Array]:
         """The products of these whitened columns with each other, and with the signal."""
+        if self._whole is not None:
+            return self._whole[0][np.ix_(columns, columns)], self._whole[1][columns]
         gram, others = self.design.gram(columns, self.roots, np.hstack([self.signal, self.basis]))
         products, fixed = np.split(others, [self.signal.shape[1]], axis=1)
         gram -= fixed @ fixed.T
         return gram, products
+
+    def keep_gram(self) -> None:
+        """That of every column, from which any other is then cut."""
+        self._whole = self.gram(np.arange(self.design.shape[1]))
 
     def left_out(self, unfitted: Array) -> Array:
         """From one less each row's leverage, the same for one of the rows that it counts."""
@@ -110,8 +121,7 @@ class Quadratic:
         if self.loss.is_quadratic:
             return True
         # A rare feature rests on too few rows to show in that sum.
-        columns = self.design.columns(members)
-        own, others = (each.whiten(columns) for each in (self, other))
+        own, others = self.columns(members), other.columns(members)
         energies, other_energies = np.sum(own**2, axis=0), np.sum(others**2, axis=0)
         pulls = np.sum((own.T @ (mine - theirs)) ** 2, axis=1) if self.is_linear else 0  # others are refined
         return bool((np.abs(energies - other_energies) + pulls <= _SAME_EVIDENCE * energies).all())

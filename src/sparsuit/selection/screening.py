@@ -38,7 +38,7 @@ class RidgeFit:
         self.columns = design.columns_in(choice.features)
         self.ridge = float(spectrum.information(model, np.array([choice.strength]))[0]) / choice.variance
         self.ridges = np.where(design.is_free[self.columns], self.ridge, model.kept_ridge)
-        matrix = model.whiten(design.columns(self.columns))
+        matrix = model.columns(self.columns)
         self.solved = spectrum.solve(choice.strength, matrix)
         self.inverse = np.linalg.inv(matrix.T @ self.solved + np.diag(self.ridges))
         self.coef = self.inverse @ (self.solved.T @ model.signal)
@@ -54,6 +54,7 @@ def clear_by_least_squares(model: Quadratic) -> Array:
     columns = design.columns_in(np.arange(design.columns_of.n_sets))
     if not (1 < len(columns) < model.freedom / _ROWS_EACH and is_exact(model)):
         return NONE
+    model.keep_gram()
     gram, products = model.gram(columns)
     inverse = np.linalg.inv(gram + model.kept_ridge * np.eye(len(gram)))
     coef = inverse @ products

@@ -79,7 +79,7 @@ def spectrum_of(model: Quadratic, residual: Array) -> Spectrum:
     if design.shape[0] <= np.count_nonzero(design.is_free):
         values, left = _eigenpairs(model.whiten(model.whiten(design.kernel).T))
         return Spectrum(values, left, model.correlate(left), np.ones(len(values)), 0.0)
-    columns = model.whiten(design.columns(slice(None)))
+    columns = model.columns(np.arange(design.shape[1]))
     gram = columns.T @ columns
     values, axes = _eigenpairs(gram * design.is_free * design.is_free[:, None])
     axes /= np.sqrt(values)
