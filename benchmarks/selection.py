@@ -6,12 +6,12 @@ import abess
 import networkx as nx
 import numpy as np
 from common import header, row, run_sections
-from scipy import signal, stats
+from scipy import signal
 from skglm.datafits import LogisticGroup, QuadraticGroup
 from skglm.penalties import WeightedGroupL2
 from skglm.solvers import GroupBCD, GroupProxNewton
 from sklearn.linear_model import LassoCV, LogisticRegressionCV, OrthogonalMatchingPursuitCV
-from sklearn.model_selection import KFold, RepeatedKFold, RepeatedStratifiedKFold, StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 import sparsuit
@@ -52,7 +52,7 @@ def group_lasso(X, y, groups, is_binary):
         found = path(np.asfortranarray(X[train]), y[train], alphas)
         errors += loss(found[:, :-1] @ X[test].T + found[:, -1:], y[test], is_binary)
     w = path(X, y, alphas[: errors.argmin() + 1])[-1]
-    return fold_up(w[:-1]), w[-1]
+    return fold_up(w[:-1]), w[-1], fold_up(w[:-1]) != 0
 
 
 def best_subset(X, y, groups, is_binary):
@@ -63,12 +63,13 @@ def best_subset(X, y, groups, is_binary):
     most = 8 if is_awkward else 20 if len(groups) < len(y) / 10 else None
     limit = {"support_size": range(min(len(groups), most) + 1)} if most else {}
     model = (abess.LogisticRegression if is_binary else abess.LinearRegression)(group=labels, **limit).fit(wide, y)
-    return fold_up(model.coef_), model.intercept_
+    return fold_up(model.coef_), model.intercept_, fold_up(model.coef_) != 0
 
 
 def coefficients(model, X, y):
-    model.fit(X, y)
-    return model.coef_.ravel(), np.ravel(model.intercept_)[0]
+    """Also the features that it names."""
+    coef = model.fit(X, y).coef_.ravel()
+    return coef, np.ravel(model.intercept_)[0], model.get_support() if hasattr(model, "get_support") else coef != 0
 
 
 def methods(structure, groups, is_binary=False):
@@ -104,8 +105,8 @@ def compare_generated(name, n, structure, groups, truths, signal_to_noise):
         noise = np.std(X @ truth) / np.sqrt(signal_to_noise)
         y = X @ truth + noise * rng.standard_normal(n)
         for method, fit in methods(structure, groups).items():
-            coef, intercept = fit(X, y)
-            f1 = 2 * np.sum((coef != 0) & (truth != 0)) / (np.count_nonzero(coef) + np.count_nonzero(truth))
+            coef, intercept, is_named = fit(X, y)
+            f1 = 2 * np.sum(is_named & (truth != 0)) / (np.count_nonzero(is_named) + np.count_nonzero(truth))
             error = 1 + np.mean((unseen @ (coef - truth) + intercept) ** 2) / noise**2
             results.setdefault(method, []).append((f1, error))
     row(name, *("{:.2f}, {:.2f}".format(*np.mean(each, axis=0)) for each in results.values()))
@@ -144,51 +145,6 @@ def overlapping(given):
     )
 
 
-def real_sets(folder):
-    for name in ("birthwt", "bardet"):
-        data = np.load(folder / f"{name}.npz")
-        yield (
-            name,
-            data["X"],
-            data["y"],
-            [np.flatnonzero(data["groups"] == each) for each in np.unique(data["groups"])],
-        )
-    data = np.load(folder / "p53.npz")
-    yield "p53", np.log2(data["X"]), data["y"], np.split(data["group_indices"], data["group_indptr"][1:-1])
-
-
-def real(given):
-    header("Held-out loss ± standard error, features", *methods(None, None))
-    for name, X, y, groups in real_sets(given.data):
-        is_binary, results = name == "p53", {}
-        for train, test in (RepeatedStratifiedKFold if is_binary else RepeatedKFold)(
-            n_splits=5, n_repeats=2, random_state=0
-        ).split(X, y):
-            standard = (X - X[train].mean(axis=0)) / X[train].std(axis=0).clip(1e-12)
-            for method, fit in methods(sparsuit.Groups(groups), groups, is_binary).items():
-                coef, intercept = fit(standard[train], y[train])
-                held_out = loss(standard[test] @ coef + intercept, y[test], is_binary)
-                results.setdefault(method, []).append((held_out, np.count_nonzero(coef)))
-        cells = map(np.transpose, results.values())
-        row(name, *(f"{losses.mean():.3g} ± {stats.sem(losses):.2g}, {sizes.mean():.0f}" for losses, sizes in cells))
-
-
-def noise(given):
-    header("Pure noise, 100 x 1,000", "Trials of 100 with nothing selected")
-    network = sparsuit.Graph(nx.barabasi_albert_graph(1000, 2, seed=0))
-    for name, structure in [
-        ("No structure", None),
-        ("Groups", sparsuit.Groups(np.arange(1000) // 5)),
-        ("Network", network),
-    ]:
-        for model, draw in [(sparsuit.StructuredRegressor, np.positive), (sparsuit.StructuredClassifier, np.sign)]:
-            fits = (
-                model(structure).fit(correlated(rng, 100, 1000), draw(rng.standard_normal(100)))
-                for rng in map(np.random.default_rng, range(100))
-            )
-            row(f"{name}, {model.__name__}", sum(not fit.get_support().any() for fit in fits))
-
-
 if __name__ == "__main__":
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        run_sections(__doc__, {each.__name__: each for each in (generated, overlapping, real, noise)})
+        run_sections(__doc__, {each.__name__: each for each in (generated, overlapping)})

@@ -154,7 +154,7 @@ def peers(family, groups, is_spectrum, X, y, unseen, truth):
     if family in ("gaussian", "binomial"):
         scaler, singles = StandardScaler().fit(X), list(np.arange(X.shape[1])[:, None])
         for name, fit in {"abess": best_subset, **({"group lasso": group_lasso} if groups else {})}.items():
-            coef, intercept = fit(scaler.transform(X), y, groups or singles, family == "binomial")
+            coef, intercept, _ = fit(scaler.transform(X), y, groups or singles, family == "binomial")
             scores[name] = scaler.transform(unseen) @ coef + intercept
     return {name: held_out_loss(each.reshape(len(truth), -1), truth, family) for name, each in scores.items()}, seconds
 

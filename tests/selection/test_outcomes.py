@@ -10,7 +10,7 @@ from scipy import optimize
 from sklearn.linear_model import PoissonRegressor
 from sklearn.model_selection import cross_val_score
 
-from sparsuit import StructuredClassifier, StructuredRegressor, StructuredSurvival
+from sparsuit import Groups, StructuredClassifier, StructuredRegressor, StructuredSurvival
 from sparsuit.metrics import concordance
 from sparsuit.selection.cox import CoxLoss
 from sparsuit.selection.losses import CountLoss, LogisticLoss, Loss
@@ -215,3 +215,10 @@ def test_intervals_allow_for_uneven_weights(rng):
         lower, upper = model.coef_interval()
         n_covered += lower[0, 0] < 1 < upper[0, 0]
     assert n_covered >= 26
+
+
+def test_survival_among_many_alike_features_stays_sparse(rng):
+    X = (rng.standard_normal((400, 700)).cumsum(axis=1) / np.sqrt(np.arange(1, 701)) > 1) + 0.0
+    model = StructuredSurvival(Groups(rng.permutation(700) // 5)).fit(X, survival(X[:, [5, 300]].sum(axis=1), rng, 2))
+    assert len(model.selected_features_) < 12
+    assert np.abs(model.predict(X)).max() < 4

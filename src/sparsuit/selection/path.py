@@ -55,7 +55,7 @@ class _PoolJudge(Judge):
         self._scales = walk.model.design.scales
         self._is_outside = (walk.places < 0) & (walk.model.design.columns_of.sizes > 0)
         self._is_member = np.zeros(len(walk.chain.columns.members), bool)
-        self.n_values = max(round(walk.model.freedom * len(self._unmixing)), 1)
+        self.n_values = max(round(walk.model.n_values * len(self._unmixing)), 1)
         self._empty_bits = self._weigh([])[0]
 
     def saved_bits(self, features: Array) -> float:

@@ -15,6 +15,10 @@ from sparsuit.selection.losses import Loss
 
 # No row has less than this share of the mean curvature, so that its response stays finite.
 _LEAST_CURVATURE = 1e-7
+# Nor does a row that surprises, such as a very early death, hold more energy than this. Fitting it would gain far less.
+_MOST_ENERGY = 20.0
+# Padded to this many times its size, an energy's logarithm is nearly linear down to zero.
+_NEARLY_LINEAR = 30.0
 # A ridge of this share of a column's energy changes only coefficients that the data leaves open.
 _SLIGHT = 1e-9
 # A direction with this share of the responses' energy or less is rounding.
@@ -34,8 +38,12 @@ class Problem(NamedTuple):
 class Quadratic:
     def __init__(self, problem: Problem, loss: Loss, scores: Array) -> None:
         self.problem, self.design, self.loss = problem, problem.design, loss
+        #: Whether its own least squares are the answer. For classes, that is Fisher's linear discriminant.
+        self.is_linear = loss.is_quadratic or (loss.can_separate and scores is problem.null_scores)
         slopes, curvature = -loss.gradient(scores), loss.hessian(scores)
         curvature = np.maximum(curvature, _LEAST_CURVATURE * (curvature.mean() or 1))
+        if not (self.is_linear or loss.has_dispersion):
+            curvature = np.maximum(curvature, np.mean(slopes**2, axis=1) / (_MOST_ENERGY * loss.weights))
         self.inflation = 1.0
         if not problem.are_counts and np.ptp(loss.weights):
             is_early = scores is problem.null_scores
@@ -51,15 +59,13 @@ class Quadratic:
         self.basis = self.roots[:, None] * self.fixed
         self.basis = np.linalg.qr(self.basis)[0] if self.fixed.shape[1] > 1 else self.basis / np.linalg.norm(self.basis)
         n_fixed = self.fixed.shape[1] + len(self.design.kept_columns)
-        self.freedom = max(loss.weights.sum() / self.inflation - n_fixed, 1.0)
+        self.freedom = self.n_values = max(loss.weights.sum() / self.inflation - n_fixed, 1.0)
 
         signal, residual = self.whiten(self.response), self.whiten(self.response - scores)
         self.mixing = self.unmixing = np.eye(loss.n_outputs)
         if loss.has_dispersion:
             self.mixing, self.unmixing = _channels(signal, residual, self.weights @ self.response**2)
         self.signal = signal @ self.mixing
-        #: Whether its own least squares are the answer. For classes, that is Fisher's linear discriminant.
-        self.is_linear = loss.is_quadratic or (loss.can_separate and scores is problem.null_scores)
         self._whole: tuple[Array, Array] | None = None
         self.padding = self.anchor = self.stiffness = 0.0
         if not loss.has_dispersion:
@@ -136,12 +142,13 @@ class Quadratic:
     def _follow_loss(self, scores: Array, residual: Array) -> None:
         """Make the code length of least squares, `N / 2 log(energy)`, follow a loss whose noise is known.
 
-        The energy is padded to N at these scores, so the slopes agree there. Far from a strong fit, a logistic loss
-        rises faster (Hauck and Donner, 1977). So energy above N also pays a square, which is exact for the null model.
+        The energy is padded to N at these scores, so the slopes agree there. But for a discriminant, N is so large that
+        the logarithm is a line. Far from a strong fit, a logistic loss rises faster (Hauck and Donner, 1977). So energy
+        above N also pays a square, which is exact for the null model.
         """
         n_channels, fitted = residual.shape[1], np.vdot(self.signal, residual)
-        self.freedom = max(self.freedom, fitted / n_channels)
-        self.anchor = self.freedom * n_channels
+        self.n_values = max(self.freedom, fitted / n_channels) * (1 if self.is_linear else _NEARLY_LINEAR)
+        self.anchor = self.n_values * n_channels
         self.padding, rise = self.anchor - fitted, max(float(np.vdot(self.signal, self.signal) - fitted), 1.0)
         penalty = (fitted - np.vdot(residual, residual)) / 2
         nats = (self.loss.value(self.problem.null_scores) - self.loss.value(scores)) / self.inflation - penalty

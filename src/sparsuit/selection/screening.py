@@ -130,7 +130,7 @@ def _gains(model: Quadratic, spectrum: Spectrum, choice: Choice, is_rough: bool)
     solved = spectrum.solve(choice.strength, fit.residual)
     products = model.correlate(solved if is_rough else np.hstack([solved, fit.solved]))
     correlations, cross = products[:, :n_channels], products[:, n_channels:]
-    noise = (np.vdot(model.signal, solved) + model.padding) / (model.freedom * n_channels)
+    noise = (np.vdot(model.signal, solved) + model.padding) / (model.n_values * n_channels)
     per_energy = 1 / (2 * np.log(2) * max(noise, 1e-300))
     rows, squares = cross if is_rough else cross @ fit.inverse, np.einsum("ij,ij->i", correlations, correlations)
     distances = np.maximum(spectrum.energies(model, choice.strength) - np.einsum("ij,ij->i", rows, cross), 0)

@@ -62,10 +62,11 @@ class Walk:
             int(is_single.sum()),
         )
         fit, state = self.chain.fit.state, self.chain.state
-        fit["freedom"], fit["kept_ridge"] = model.freedom, model.kept_ridge
+        fit["n_values"], fit["kept_ridge"] = model.n_values, model.kept_ridge
         fit["anchor"], fit["stiffness"] = model.anchor, model.stiffness
         fit["first_kept"], fit["n_columns"] = len(own.members), len(self.columns)
         self._least_variance = state["least_variance"] = _LEAST_VARIANCE / np.sqrt(model.signal.shape[1])
+        state["usual_variance"] = model.freedom
         state["most_steps"] = self._step_of(min(model.loss.max_variance * model.weights.sum(), _MOST_VARIANCE))
         self.start_tally(0)
 

@@ -23,6 +23,7 @@ _STATE = np.dtype(
     [
         ("n_singles", np.int64),
         ("least_variance", np.float64),
+        ("usual_variance", np.float64),  # at which a coefficient is as large as the noise
         ("most_steps", np.int64),
         ("step", np.int64),
         ("heat", np.float64),  # how many times the bits count: 1 samples the posterior, and far more descends
@@ -31,6 +32,8 @@ _STATE = np.dtype(
 )
 # Weighing a single takes as long as this many multiply-adds.
 _OVERHEAD = 40
+# One less a smaller share loses its digits in float32, so its logarithm is a series.
+_SMALL = np.float32(2e-3)
 # Beyond these bits, odds are certainty to float32.
 _CERTAIN = np.float32(60)
 
@@ -96,7 +99,7 @@ def ridge_at(chain: Chain, level: int, step: int) -> float:
 @inline
 def variance_bits(chain: Chain, step: int) -> float:
     """Its logarithm is uniform until a coefficient is as large as the noise, and then falls off as a Cauchy's does."""
-    return 0.5 * max(np.log2(variance_at(chain, step) / chain.fit.state.freedom), 0.0)
+    return 0.5 * max(np.log2(variance_at(chain, step) / chain.state.usual_variance), 0.0)
 
 
 @inline
@@ -134,13 +137,15 @@ def _write_savings(chain: Chain, place: int, distance: float, energy: float) -> 
             gains[j] += (correlations[j] + shift * row[j]) ** 2
 
     ridge, anchor, stiffness, heat = state.ridge, state.anchor, state.stiffness, np.float32(chain.state.heat)
-    by_log, by_volume = np.float32(0.5 * n_channels * state.freedom), np.float32(0.5 * n_channels)
+    by_log, by_volume = np.float32(0.5 * n_channels * state.n_values), np.float32(0.5 * n_channels)
     before, per_ridge, per_energy = stiffening(energy, anchor, stiffness), 1 / ridge, 1 / energy
     for j in range(len(gains)):
         outside = max(distances[j] + distance * row[j] ** 2, ridge)
-        left = energy - gains[j] / outside
+        gain = gains[j] / outside
+        left, share = energy - gain, np.float32(gain * per_energy)
         fitting = np.float32(before - stiffening(left, anchor, stiffness))
-        fitting -= by_log * log2(np.float32(max(left * per_energy, 1e-13)))
+        series = share * (np.float32(1) + share / np.float32(2)) * np.float32(1 / np.log(2))
+        fitting += by_log * (series if share < _SMALL else -log2(np.float32(max(left * per_energy, 1e-13))))
         savings[j] = heat * (fitting - by_volume * log2(np.float32(outside * per_ridge)) - prices[j])
 
 

@@ -16,7 +16,7 @@ from sparsuit.pursuit.code_length import ridge_bits
 
 _STATE = np.dtype(
     [
-        ("freedom", np.float64),  # rows, less the columns that are always in
+        ("n_values", np.float64),  # in each channel, as the code length counts them
         ("anchor", np.float64),  # the energy at which a loss's quadratic model is exact
         ("stiffness", np.float64),  # bits for the square of any energy above that
         ("first_kept", np.int64),  # the columns from here to `n_columns` are always members
@@ -91,7 +91,7 @@ def data_bits(fit: Regression, level: int, energy: float, volume: float) -> floa
     """Minus the log marginal likelihood, and the bits of the level."""
     state, whole = fit.state, fit.levels.energies[0]
     bits = ridge_bits(
-        max(energy, _ROUNDING * fit.levels.energies[level]), whole, volume, state.freedom, len(fit.coef), 0.0
+        max(energy, _ROUNDING * fit.levels.energies[level]), whole, volume, state.n_values, len(fit.coef), 0.0
     )
     return fit.levels.bits[level] + bits + stiffening(energy, state.anchor, state.stiffness)
 
@@ -106,7 +106,7 @@ def bits_after(fit: Regression, rise: float, growth: float) -> float:
 def noise_variance(fit: Regression) -> float:
     """Its posterior mean."""
     return max(fit.state.energy, _ROUNDING * fit.levels.energies[fit.state.level]) / max(
-        fit.state.freedom * len(fit.coef) - 2, 1.0
+        fit.state.n_values * len(fit.coef) - 2, 1.0
     )
 
 
