@@ -13,6 +13,8 @@ from sparsuit.structures.costs import BITS, Pricing, make_costs
 from sparsuit.structures.support import python_costs
 
 NONE = np.zeros(0, np.int32)
+# A graph's code lets each node bring about one more, so a region would swell with noise. These bits halve that.
+_GROWTH_BITS = 1.0
 # Bits beyond a feature's name, which also outweigh what a coefficient of zero costs.
 _FAVOUR = 8.0
 
@@ -46,6 +48,8 @@ class Naming:
             group_bits = structure.costs[:count] + np.logaddexp2.reduce(-structure.costs[:count])
             bits = np.full(n_features, np.log2(n_features))
             costs = make_costs(bits, bits, n_places=n_features)
+        elif costs.grows_freely:
+            costs = costs._replace(per_node=costs.per_node + _GROWTH_BITS, per_piece=costs.per_piece - _GROWTH_BITS)
         singly = pricing.moves._replace(costs=costs, blocks=singles, holders=singles, drops_features=True)
         self.prior = make_prior(singly, groups, holders, group_bits)
         self.python_costs = python_costs(Pricing(singly, pricing.complexity), self.prior.support)

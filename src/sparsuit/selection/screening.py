@@ -12,8 +12,8 @@ from sparsuit.selection.spectrum import Spectrum, is_exact
 
 # A pool has room for these features beside the support's, or for twice as many as those, up to the second count.
 _SPARE, _MOST_POOLED = 192, 3000
-# So many blocks are tried whole. A pool that lacks one of the first few is made again.
-_BLOCKS, _NEEDED_BLOCKS = 24, 2
+# So many groups are tried whole, or so many of a graph's smaller blocks. A pool must hold the first few.
+_GROUPS, _BLOCKS, _NEEDED_BLOCKS = 24, 64, 2
 # A block's members may each be weaker than the support's. They are judged with at most this prior variance.
 _WEAK = 4.0
 # Least squares on every column needs this many rows for each.
@@ -87,14 +87,14 @@ def screen(
     room = min(max(_SPARE, 2 * len(members)) + 2 * n_wanted, _MOST_POOLED - len(members))
     has_room_for_all = len(usable) <= len(members) + room
     ranks = savings = np.full(len(naming.prior.prices), -np.inf)
-    blocks = list[tuple[Array, int]]()
+    blocks, n_tried = list[tuple[Array, int]](), (_GROUPS if naming.has_groups else _BLOCKS) + 2 * n_wanted
     for choice in choices:
         leaders: Array = np.flatnonzero(naming.blocks.sizes > 1)
-        if not has_room_for_all or len(leaders) > _BLOCKS:
+        if not has_room_for_all or len(leaders) > n_tried:
             gains, weak_gains, stand_ins = _gains(model, spectrum, choice, is_rough)
             prices = naming.prices(choice)
             savings, ranks = np.maximum(savings, gains - prices), np.maximum(ranks, np.fmax(gains - prices, stand_ins))
-            leaders = naming.best_blocks(choice, weak_gains, prices, _BLOCKS + 2 * n_wanted) if len(leaders) else NONE
+            leaders = naming.best_blocks(choice, weak_gains, prices, n_tried) if len(leaders) else NONE
         if not (has_room_for_all or n_wanted):
             leaders = leaders[: 1 + np.searchsorted(np.cumsum(naming.blocks.sizes[leaders]), room / len(choices))]
         blocks += _blocks_to_flip(naming, choice, leaders)
