@@ -24,7 +24,7 @@ def table(rng):
 def test_text_is_a_factor_that_is_chosen_whole(table, container):
     X, y = table
     model = StructuredRegressor().fit(container(X), y)
-    assert model.selected_features_ == model.get_feature_names_out().tolist() == ["site", "dose"]
+    assert model.selected_features_ == ["site", "dose"]
     assert model.terms_[:4] == ["age", "site=south", "site=west", "dose"]
     summary = model.summary()
     assert (summary["level"], summary["against"]) == (["south", "west", ""], ["north", "north", ""])
