@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsuit._runtime.types import Array
+from sparsuit.selection.channels import channels
 from sparsuit.selection.design import Design
+from sparsuit.selection.inflation import inflation
 from sparsuit.selection.losses import Loss
 
 # No row has less than this share of the mean curvature, so that its response stays finite.
@@ -21,10 +23,6 @@ _MOST_ENERGY = 20.0
 _NEARLY_LINEAR = 30.0
 # A ridge of this share of a column's energy changes only coefficients that the data leaves open.
 _SLIGHT = 1e-9
-# A direction with this share of the responses' energy or less is rounding.
-_ROUNDING = 1e-24
-# The deviation of the logarithm of a Gaussian's square, and the standard errors by which a slope may fall short.
-_LOG_SQUARE, _SLOPE_ERRORS = np.pi / np.sqrt(2), 2.5
 # Two models agree if their residuals differ by less than this share of their energy, and their evidence by the second.
 _SAME_RESIDUALS, _SAME_EVIDENCE = 0.01, 0.1
 
@@ -44,16 +42,8 @@ class Quadratic:
         curvature = np.maximum(curvature, _LEAST_CURVATURE * (curvature.mean() or 1))
         if not (self.is_linear or loss.has_dispersion):
             curvature = np.maximum(curvature, np.mean(slopes**2, axis=1) / (_MOST_ENERGY * loss.weights))
-        self.inflation = 1.0
-        if not problem.are_counts and np.ptp(loss.weights):
-            is_early = scores is problem.null_scores
-            are_precisions = loss.is_quadratic and _are_precisions(loss.weights, slopes / curvature[:, None], is_early)
-            self.inflation = 1.0 if are_precisions else _design_effect(loss.weights, slopes)
-            if not loss.is_quadratic:  # its weights cannot be precisions, and the fit hides the heaviest rows' errors
-                self.inflation = max(self.inflation, np.mean(loss.weights**2))
-        if not loss.has_dispersion:  # a model that is wrong has larger slopes than its curvature allows
-            each = loss.weights if problem.are_counts else 1.0
-            self.inflation = max(self.inflation, np.sum(slopes.T**2 / each) / (loss.n_outputs * curvature.sum()))
+        is_early = scores is problem.null_scores
+        self.inflation = inflation(loss, slopes, curvature, are_counts=problem.are_counts, is_early=is_early)
         self.weights, self.fixed = curvature / self.inflation, loss.fixed
         self.roots, self.response = np.sqrt(self.weights), scores + slopes / curvature[:, None]
         self.basis = self.roots[:, None] * self.fixed
@@ -64,7 +54,7 @@ class Quadratic:
         signal, residual = self.whiten(self.response), self.whiten(self.response - scores)
         self.mixing = self.unmixing = np.eye(loss.n_outputs)
         if loss.has_dispersion:
-            self.mixing, self.unmixing = _channels(signal, residual, self.weights @ self.response**2)
+            self.mixing, self.unmixing = channels(signal, residual, self.weights @ self.response**2)
         self.signal = signal @ self.mixing
         self._whole: tuple[Array, Array] | None = None
         self.padding = self.anchor = self.stiffness = 0.0
@@ -153,48 +143,3 @@ class Quadratic:
         penalty = (fitted - np.vdot(residual, residual)) / 2
         nats = (self.loss.value(self.problem.null_scores) - self.loss.value(scores)) / self.inflation - penalty
         self.stiffness = max(nats - self.anchor / 2 * np.log1p(rise / self.anchor), 0) / np.log(2) / rise**2
-
-
-def _design_effect(weights: Array, slopes: Array) -> float:
-    """How many times larger a weighted score's variance is than the weights imply, by the sandwich rule.
-
-    It is 1 if they are inverse variances, and Kish's `mean(w^2) / mean(w)^2` if the noise is the same in every row.
-    """
-    squares = slopes**2
-    totals = (1 / weights) @ squares
-    return max(float(np.mean(squares.sum(axis=0)[totals > 0] / totals[totals > 0])), 1.0) if totals.any() else 1.0
-
-
-def _are_precisions(weights: Array, errors: Array, is_early: bool) -> bool:
-    """Whether the squared errors fall as `1 / weight`, by a regression of their logarithms.
-
-    The sandwich rule would then only add its own noise. Early on, effects that are still to be found flatten the slope.
-    """
-    squares, logs = np.sum(errors**2, axis=1), np.log(weights) - np.log(weights).mean()
-    power = -logs @ np.log(squares + _ROUNDING * squares.max() + 1e-300) / (logs @ logs)
-    return bool(power > 0.5 and (is_early or power > 1 - _SLOPE_ERRORS * _LOG_SQUARE / np.linalg.norm(logs)))
-
-
-def _channels(signal: Array, residual: Array, sizes: Array) -> tuple[Array, Array]:
-    """The matrix that mixes outputs into channels of equal and independent noise, and the one that mixes them back.
-
-    Constant outputs, and those that others determine, add no channel. `sizes` are their energies about zero.
-    """
-    energies = np.sum(signal**2, axis=0)
-    varies = energies > _ROUNDING * sizes
-    if len(energies) == 1:
-        return np.eye(1)[:, varies] / np.sqrt(energies[varies]), np.eye(1)[varies] * np.sqrt(energies)
-    if not varies.any():
-        return np.zeros((len(varies), 0)), np.zeros((0, len(varies)))
-    from sklearn.covariance import ledoit_wolf
-
-    scales = np.sqrt(np.sum(residual**2, axis=0) + np.sqrt(_ROUNDING) * energies)
-    inverses = np.divide(1, scales, where=varies, out=np.zeros(len(scales)))
-    _, values, axes = np.linalg.svd(signal * inverses, full_matrices=False)
-    axes = axes[values**2 > _ROUNDING * values[0] ** 2]
-    covariance = ledoit_wolf(residual * inverses @ axes.T, assume_centered=True)[0]
-    variances, rotation = np.linalg.eigh(covariance)
-    roots, axes = np.sqrt(variances + np.sqrt(_ROUNDING) * (variances.max() or 1)), rotation.T @ axes
-    # Turned back to the outputs' own axes where there are as many, so that one model's channels are like the next's.
-    turn = axes if len(axes) == len(varies) else np.eye(len(axes))
-    return inverses[:, None] * (axes.T / roots) @ turn, turn.T @ (roots[:, None] * axes * scales)

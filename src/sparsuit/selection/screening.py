@@ -6,6 +6,7 @@ import numpy as np
 
 from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
+from sparsuit.selection.gibbs.regression import ROUNDING
 from sparsuit.selection.naming import NONE, Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.spectrum import Spectrum, is_exact
@@ -130,8 +131,8 @@ def _gains(model: Quadratic, spectrum: Spectrum, choice: Choice, is_rough: bool)
     solved = spectrum.solve(choice.strength, fit.residual)
     products = model.correlate(solved if is_rough else np.hstack([solved, fit.solved]))
     correlations, cross = products[:, :n_channels], products[:, n_channels:]
-    noise = (np.vdot(model.signal, solved) + model.padding) / (model.n_values * n_channels)
-    per_energy = 1 / (2 * np.log(2) * max(noise, 1e-300))
+    energy = max(np.vdot(model.signal, solved) + model.padding, ROUNDING * np.vdot(model.signal, model.signal))
+    per_energy = model.n_values * n_channels / (2 * np.log(2) * energy)
     rows, squares = cross if is_rough else cross @ fit.inverse, np.einsum("ij,ij->i", correlations, correlations)
     distances = np.maximum(spectrum.energies(model, choice.strength) - np.einsum("ij,ij->i", rows, cross), 0)
 

@@ -30,8 +30,8 @@ _STATE = np.dtype(
         ("work", np.float64),  # multiply-adds so far, roughly
     ]
 )
-# An energy that is found by subtraction is only known to this share of the signal's.
-_ROUNDING = 1e-13
+#: An energy that is found by subtraction is only known to this share of the signal's.
+ROUNDING = 1e-13
 # Weighing one move, with its logarithms and its prior, takes as long as this many multiply-adds.
 _OVERHEAD = 2000
 
@@ -91,7 +91,7 @@ def data_bits(fit: Regression, level: int, energy: float, volume: float) -> floa
     """Minus the log marginal likelihood, and the bits of the level."""
     state, whole = fit.state, fit.levels.energies[0]
     bits = ridge_bits(
-        max(energy, _ROUNDING * fit.levels.energies[level]), whole, volume, state.n_values, len(fit.coef), 0.0
+        max(energy, ROUNDING * fit.levels.energies[level]), whole, volume, state.n_values, len(fit.coef), 0.0
     )
     return fit.levels.bits[level] + bits + stiffening(energy, state.anchor, state.stiffness)
 
@@ -105,7 +105,7 @@ def bits_after(fit: Regression, rise: float, growth: float) -> float:
 @inline
 def noise_variance(fit: Regression) -> float:
     """Its posterior mean."""
-    return max(fit.state.energy, _ROUNDING * fit.levels.energies[fit.state.level]) / max(
+    return max(fit.state.energy, ROUNDING * fit.levels.energies[fit.state.level]) / max(
         fit.state.n_values * len(fit.coef) - 2, 1.0
     )
 
