@@ -16,7 +16,7 @@ from sparsuit.structures.base import Structure
 
 _DOUBLE = float(np.finfo(np.float64).eps)
 # A fit that leaves this share of the energy is exact, and rounding alone would choose its next block.
-_EXACT = 1e-9
+_EXACT = 1e-8
 # Cheap scores are for a prior variance at which a feature's volume is the one bit that the search charges for it.
 _VARIANCE = 3.0
 

@@ -116,6 +116,8 @@ def _next_model(last: _Round) -> Quadratic | None:
         # Only its errors matter, and these have the noise's own variance.
         scores = model.response - (model.response - found.held_out_scores) * np.sqrt(found.precisions)[:, None]
     next_model = Quadratic(model.problem, loss, scores)
+    if not next_model.signal.any():  # only the outliers varied
+        return None
     return (
         None
         if model.agrees_with(next_model, found.scores, model.design.columns_in(last.starts[0].features))

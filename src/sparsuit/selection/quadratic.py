@@ -39,7 +39,7 @@ class Quadratic:
         #: Whether its own least squares are the answer. For classes, that is Fisher's linear discriminant.
         self.is_linear = loss.is_quadratic or (loss.can_separate and scores is problem.null_scores)
         slopes, curvature = -loss.gradient(scores), loss.hessian(scores)
-        curvature = np.maximum(curvature, _LEAST_CURVATURE * (curvature.mean() or 1))
+        curvature = np.maximum(curvature, _LEAST_CURVATURE * (np.abs(curvature).mean() or 1))
         if not (self.is_linear or loss.has_dispersion):
             curvature = np.maximum(curvature, np.mean(slopes**2, axis=1) / (_MOST_ENERGY * loss.weights))
         is_early = scores is problem.null_scores

@@ -21,7 +21,7 @@ RIVAL_BITS = 10.0
 # The least prior variance of a coefficient, in squared standard errors. Smaller effects are the background's.
 # With n outputs, a feature can be seen when each is `sqrt(n)` times weaker.
 # The most is what float64 can fit beside the noise.
-_LEAST_VARIANCE, _MOST_VARIANCE = 2.0, 1e11
+_LEAST_VARIANCE, _MOST_VARIANCE = 2.0, 1e9
 # Sweeps that forget a start, and that may be needed to descend.
 _WARM_UP, _DESCENT = 8, 20
 # No call of the kernel takes many more multiply-adds than this, so that Ctrl-C is heard.

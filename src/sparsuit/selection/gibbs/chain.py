@@ -93,7 +93,11 @@ def variance_at(chain: Chain, step: int) -> float:
 
 @inline
 def ridge_at(chain: Chain, level: int, step: int) -> float:
-    return chain.fit.levels.information[level] / variance_at(chain, step)
+    """A level's Gram matrix is found by subtraction, so its rounding is that of the first."""
+    information = chain.fit.levels.information
+    return max(
+        information[level] / variance_at(chain, step), information[0] / variance_at(chain, chain.state.most_steps)
+    )
 
 
 @inline

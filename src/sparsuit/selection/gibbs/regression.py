@@ -32,6 +32,8 @@ _STATE = np.dtype(
 )
 #: An energy that is found by subtraction is only known to this share of the signal's.
 ROUNDING = 1e-13
+# Dropping a member with less than this share of its energy outside the others' span cancels too many digits.
+_DEPENDENT = 1e-4
 # Weighing one move, with its logarithms and its prior, takes as long as this many multiply-adds.
 _OVERHEAD = 2000
 
@@ -188,6 +190,8 @@ def drop(fit: Regression, column: int) -> None:
     fit.place_of[column] = -1
     state.size, state.volume = last, state.volume - np.log2(distance / state.ridge)
     state.work += (last + len(fit.coef)) * n_columns
+    if distance < _DEPENDENT * fit.levels.grams[state.level, column, column]:
+        rebuild(fit, state.level, state.ridge)
 
 
 @inline
