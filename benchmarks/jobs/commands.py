@@ -84,7 +84,7 @@ def select(seed, n, p):
     table["y"] = table.to_numpy() @ truth + rng.standard_normal(n)
     judge = by_loss(lambda chosen: np.sum(chosen != truth), margin=2)
     return command(
-        "select table.csv --target y --out ours.csv",
+        "select table.csv --target y --no-score --out ours.csv",
         "abess",
         "import abess, pandas\ntable = pandas.read_csv('table.csv')\ny = table.pop('y')\n"
         "result = abess.LinearRegression().fit(table.to_numpy(), y).coef_ != 0",
