@@ -12,9 +12,8 @@ from sparsuit.selection.screening import whole_pool
 from sparsuit.selection.spectrum import RESOLVED, Spectrum, no_spectrum, probes_for
 from sparsuit.selection.walk import RIVAL_BITS, Background, Walk
 
-# A spectrum is flat if its mean square is within this factor of its squared mean.
-# A score of z deviations would lower the squared error by a share of about `z^2 / n`, so less than this is no sign.
-_FLAT, _SOME_SIGN = 3.0, 1.5
+# A spectrum is flat if its mean square is within this factor of its squared mean. So many deviations are some sign.
+_FLAT, _SOME_SIGN = 3.0, 0.5
 # With fewer rows that test is weak, and the spectrum is cheap.
 _FEWEST_ROWS = 100
 # The weakest background uses this many degrees of freedom, and each next one is this many times as strong.
