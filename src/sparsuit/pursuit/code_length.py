@@ -89,6 +89,15 @@ def naming_bits(support: Support) -> float:
     return prior_bits(totals.bits, totals.size, totals.n_pieces, totals.n_cut, costs.n_places, costs.grows_freely)
 
 
+@inline
+def next_piece_bits(support: Support) -> float:
+    """What one more piece would add to `support_bits`, beyond its own price."""
+    n_pieces, n_places = support.totals.n_pieces, support.costs.n_places
+    if n_pieces >= n_places:
+        return 0.0
+    return support_bits(0.0, n_pieces + 1, n_places) - support_bits(0.0, n_pieces, n_places)
+
+
 @kernel
 def scattered_bits(size: int, n_atoms: int) -> float:
     """`support_bits` where each atom is a piece."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from sparsuit._runtime.checks import dense
+from sparsuit._runtime.eigen import resolved_eigenpairs
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.recovery.task import Shared
@@ -57,18 +58,12 @@ def decomposition(shared: Shared, index: int, as_given: bool, is_fine: bool) -> 
         is_kept = sizes > 1e-15 * sizes[0]
         values, left, right = sizes[is_kept] ** 2, left[:, is_kept], axes[is_kept].conj().T * sizes[is_kept]
     elif len(scaled) <= scaled.shape[1]:
-        values, left = _eigenpairs(scaled @ scaled.conj().T)
+        values, left = resolved_eigenpairs(scaled @ scaled.conj().T, RESOLVED)
         right = scaled.conj().T @ left
     else:
-        values, axes = _eigenpairs(scaled.conj().T @ scaled)
+        values, axes = resolved_eigenpairs(scaled.conj().T @ scaled, RESOLVED)
         left, right = scaled @ axes / np.sqrt(values), axes * np.sqrt(values)
     return Decomposition(values, left, right, np.abs(right) ** 2 / values)
-
-
-def _eigenpairs(gram: Array) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(gram)
-    is_resolved = values > RESOLVED * values[-1]
-    return values[is_resolved], vectors[:, is_resolved]
 
 
 def spectra_of(shared: Shared, index: int, as_given: bool, is_fine: bool, signals: Array) -> list[Spectrum]:

@@ -68,11 +68,12 @@ def _refined(walk: Walk, best: Choice, found: Estimate, strength: float) -> Esti
     slopes = model.weights[:, None] * (model.response - found.scores)
     steps = descend(model.loss, found.scores, matrix, ridges * model.inflation, slopes * model.inflation)
     own, spread, _ = np.split(steps, np.cumsum([len(columns), axes.shape[1]]))
-    coef = found.coef + axes @ spread
+    background = axes @ spread
+    coef = found.coef + background
     coef[columns] += own
     change = matrix @ steps
     return Estimate(
-        coef, found.background + axes @ spread, found.scores + change, found.held_out_scores + change, *found[4:]
+        coef, found.background + background, found.scores + change, found.held_out_scores + change, *found[4:]
     )
 
 

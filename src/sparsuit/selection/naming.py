@@ -9,8 +9,9 @@ from sparsuit._runtime.types import Array
 from sparsuit.selection.gibbs.prior import make_prior, set_support
 from sparsuit.structures.base import Structure
 from sparsuit.structures.blocks import Blocks
-from sparsuit.structures.costs import BITS, Pricing, make_costs
+from sparsuit.structures.costs import BITS, Pricing
 from sparsuit.structures.support import python_costs
+from sparsuit.structures.unstructured import Unstructured
 
 NONE = np.zeros(0, np.int32)
 # A graph's code lets each node bring about one more, so a region would swell with noise. These bits halve that.
@@ -46,15 +47,15 @@ class Naming:
             self.blocks = groups = _first_sets(self.blocks, count, is_usable)
             holders = groups.transposed(n_features)
             group_bits = structure.costs[:count] + np.logaddexp2.reduce(-structure.costs[:count])
-            bits = np.full(n_features, np.log2(n_features))
-            costs = make_costs(bits, bits, n_places=n_features)
+            costs = Unstructured(n_features).cost_model()
         elif costs.grows_freely:
             costs = costs._replace(per_node=costs.per_node + _GROWTH_BITS, per_piece=costs.per_piece - _GROWTH_BITS)
         singly = pricing.moves._replace(costs=costs, blocks=singles, holders=singles, drops_features=True)
         self.prior = make_prior(singly, groups, holders, group_bits)
         self.python_costs = python_costs(Pricing(singly, pricing.complexity), self.prior.support)
         self.has_groups, self._everything = groups.n_sets > 0, singles.members
-        self.n_blocks = np.count_nonzero(self.blocks.sizes > 1)
+        #: Those of several features. The sampler moves single ones anyway.
+        self.joint_blocks = np.flatnonzero(self.blocks.sizes > 1)
 
     def move_to(self, choice: Choice, features: Array = NONE) -> Array:
         """Returns about what each of `features` would then cost."""
@@ -71,7 +72,7 @@ class Naming:
         """By the bits that their new features would save, one by one, less roughly their price; the best first."""
         blocks, is_new = self.blocks, np.ones(len(savings), bool)
         is_new[choice.features] = False
-        filled = np.flatnonzero(blocks.sizes > 1)
+        filled = self.joint_blocks
 
         def reduced(operation: np.ufunc, values: Array) -> Array:
             return operation.reduceat(np.append(values[blocks.members], 0), blocks.starts)[filled]

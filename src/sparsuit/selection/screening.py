@@ -90,7 +90,7 @@ def screen(
     ranks = savings = np.full(len(naming.prior.prices), -np.inf)
     blocks, n_tried = list[tuple[Array, int]](), (_GROUPS if naming.has_groups else _BLOCKS) + 2 * n_wanted
     for choice in choices:
-        leaders: Array = np.flatnonzero(naming.blocks.sizes > 1)
+        leaders: Array = naming.joint_blocks
         if not has_room_for_all or len(leaders) > n_tried:
             gains, weak_gains, stand_ins = _gains(model, spectrum, choice, is_rough)
             prices = naming.prices(choice)

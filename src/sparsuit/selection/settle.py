@@ -22,7 +22,7 @@ def settle(model: Quadratic, naming: Naming, background: Background, starts: lis
         found = [walk.explore(start) for start in starts]
         is_same = all(np.array_equal(new.features, old.features) for new, old in zip(found, starts, strict=True))
         has_all = len(pool.features) == np.count_nonzero(model.design.columns_of.sizes)
-        if (is_same and not is_rough) or (has_all and not naming.n_blocks):
+        if (is_same and not is_rough) or (has_all and not len(naming.joint_blocks)):
             break
         has_gained = min(new.bits for new in found) < min(old.bits for old in starts) - RIVAL_BITS
         size, was_rough = max(len(each.features) for each in found), is_rough

@@ -7,8 +7,8 @@ They diagonalise that for every strength at once.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
+from sparsuit._runtime.eigen import resolved_eigenpairs
 from sparsuit._runtime.progress import count_step
 from sparsuit._runtime.types import Array
 from sparsuit.selection.quadratic import Quadratic
@@ -77,23 +77,17 @@ def spectrum_of(model: Quadratic, residual: Array) -> Spectrum:
     if not is_exact(model):
         return _by_krylov(model, residual)
     if design.shape[0] <= np.count_nonzero(design.is_free):
-        values, left = _eigenpairs(model.whiten(model.whiten(design.kernel).T))
+        values, left = resolved_eigenpairs(model.whiten(model.whiten(design.kernel).T), RESOLVED)
         return Spectrum(values, left, model.correlate(left), np.ones(len(values)), 0.0)
     columns = model.columns(np.arange(design.shape[1]))
     gram = columns.T @ columns
-    values, axes = _eigenpairs(gram * design.is_free * design.is_free[:, None])
+    values, axes = resolved_eigenpairs(gram * design.is_free * design.is_free[:, None], RESOLVED)
     axes /= np.sqrt(values)
     return Spectrum(values, columns @ axes, gram @ axes, np.ones(len(values)), 0.0)
 
 
 def probes_for(model: Quadratic) -> Array:
     return model.project(np.random.default_rng(0).choice([-1.0, 1.0], (model.design.shape[0], _PROBES)))
-
-
-def _eigenpairs(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
-    is_resolved = values > RESOLVED * values[-1]
-    return values[is_resolved], vectors[:, is_resolved]
 
 
 def _by_krylov(model: Quadratic, residual: Array) -> Spectrum:
@@ -114,7 +108,7 @@ def _by_krylov(model: Quadratic, residual: Array) -> Spectrum:
         lefts.append(axes[:, sizes**2 >= RESOLVED])
         rights.append(model.correlate(lefts[-1]))
     left, right = np.hstack(lefts), np.hstack(rights)
-    values, rotation = _eigenpairs(right[design.is_free].T @ right[design.is_free])
+    values, rotation = resolved_eigenpairs(right[design.is_free].T @ right[design.is_free], RESOLVED)
     left, right = left @ rotation, right @ rotation
 
     # The trace is known, which takes most of the chance out of the probes.

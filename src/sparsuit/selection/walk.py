@@ -93,6 +93,9 @@ class Walk:
     def _step_of(self, variance: float) -> int:
         return max(round(np.log(variance / self._least_variance) / np.log(STEP)), 0)
 
+    def _variance_of(self, step: int) -> float:
+        return self._least_variance * STEP ** int(step)
+
     def start_tally(self, most_samples: int) -> None:
         n_levels, n_channels, n_columns = self.chain.fit.levels.products.shape
         n_places, n_groups = len(self.features), len(self._groups)
@@ -122,9 +125,9 @@ class Walk:
         level = np.abs(np.log(self.background.strengths + 1e-300) - np.log(choice.strength + 1e-300)).argmin()
         sweeps.place_chain(self.chain, level, min(self._step_of(choice.variance), self.chain.state["most_steps"]))
 
-    def run(self, mode: int, n_sweeps: int = 0, most_work: float = np.inf) -> float:
+    def run(self, mode: int, n_sweeps: int = 0, most_work: float = np.inf) -> None:
         count_step()
-        return sweeps.run(self.chain, self.tally, mode, n_sweeps, min(most_work, _WORK_A_CALL))
+        sweeps.run(self.chain, self.tally, mode, n_sweeps, min(most_work, _WORK_A_CALL))
 
     @property
     def work(self) -> float:
@@ -133,7 +136,7 @@ class Walk:
 
     @property
     def variance(self) -> float:
-        return self._least_variance * STEP ** int(self.chain.state["step"])
+        return self._variance_of(self.chain.state["step"])
 
     @property
     def n_parameters(self) -> float:
@@ -146,10 +149,8 @@ class Walk:
         self.tally.fewest_bits[:] = np.inf
         self.move_to(choice)
         self.run(sweeps.PROFILE)
-        variances = self._least_variance * STEP**self.tally.best_steps
-        settings = zip(
-            variances.tolist(), self.background.strengths.tolist(), self.tally.fewest_bits.tolist(), strict=True
-        )
+        variances = map(self._variance_of, self.tally.best_steps)
+        settings = zip(variances, self.background.strengths.tolist(), self.tally.fewest_bits.tolist(), strict=True)
         return [Choice(choice.features, choice.groups, *each) for each in settings]
 
     def best(self, level: int | None = None) -> Choice:
@@ -159,7 +160,7 @@ class Walk:
         return Choice(
             np.sort(self.features[tally.best_features[level]]),
             self._groups[tally.best_groups[level]],
-            self._least_variance * STEP ** int(tally.best_steps[level]),
+            self._variance_of(tally.best_steps[level]),
             float(self.background.strengths[level]),
             float(tally.fewest_bits[level]),
         )

@@ -13,7 +13,7 @@ from sparsuit._runtime.compiler.reference import by_reference
 from sparsuit._runtime.compiler.slices import members_of
 from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array, Record
-from sparsuit.pursuit.code_length import choice_bits, naming_bits, support_bits
+from sparsuit.pursuit.code_length import choice_bits, naming_bits, next_piece_bits, support_bits
 from sparsuit.structures.costs import Moves
 from sparsuit.structures.support import Support, forget_changes, list_stale, make_support, move, price
 
@@ -126,11 +126,8 @@ def _has_parent(support: Support, feature: int) -> bool:
 @routine
 def write_prices(prior: Prior, features: Array, out: Array) -> None:
     """About what each feature would add to `naming`; infinite for one that is chosen."""
-    support, state = prior.support, prior.state
+    state, per_piece = prior.state, next_piece_bits(prior.support)
     _reprice(prior)
-    n_pieces, n_places, per_piece = support.totals.n_pieces, support.costs.n_places, 0.0
-    if n_pieces < n_places:
-        per_piece = support_bits(0.0, n_pieces + 1, n_places) - support_bits(0.0, n_pieces, n_places)
     within = np.log2(max(state.n_covered - state.n_within, 1) / (state.n_within + 1))
     if state.n_within + 1 == state.n_covered:
         within -= np.log2(state.n_covered + 1)

@@ -84,8 +84,8 @@ def place_chain(chain: Chain, level: int, step: int) -> None:
 
 
 @lanes_kernel
-def run(chain: Chain, tally: Tally, mode: int, n_sweeps: int, most_work: float) -> float:
-    """Returns the bits of the support that it ends at."""
+def run(chain: Chain, tally: Tally, mode: int, n_sweeps: int, most_work: float) -> None:
+    """Up to so many sweeps, within these multiply-adds. The tally keeps the best support that is met."""
     chain, tally = by_reference(chain), by_reference(tally)
     state, fit = chain.state, chain.fit.state
     state.heat, fit.work = 1.0 if mode >= WARM_UP else _DESCENDING_HEAT, 0
@@ -111,7 +111,7 @@ def run(chain: Chain, tally: Tally, mode: int, n_sweeps: int, most_work: float) 
         _keep_if_best(chain, tally)
         if fit.work > most_work:
             break
-    return _keep_if_best(chain, tally)
+    _keep_if_best(chain, tally)
 
 
 @routine

@@ -12,7 +12,7 @@ from sparsuit._runtime.compiler.lanes import WIDTH, largest, load, maximum, padd
 from sparsuit._runtime.compiler.powers import exp2, log2
 from sparsuit._runtime.compiler.slices import members_of
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.code_length import naming_bits, support_bits
+from sparsuit.pursuit.code_length import naming_bits, next_piece_bits
 from sparsuit.pursuit.search.sampling.chain import Chain, add_unit, drop_unit, likelihood_bits
 from sparsuit.structures.support import forget_changes, list_stale, price
 
@@ -94,10 +94,7 @@ def weigh(chain: Chain, proposals: Proposals, heat: float) -> None:
                     size += 1
             gains[unit], volumes[unit] = gain, volume if size <= spare and not chain.is_chosen[unit] else np.inf
 
-    n_pieces, n_places, n_channels = support.totals.n_pieces, support.costs.n_places, len(fit.coef)
-    per_piece = 0.0
-    if n_pieces < n_places:
-        per_piece = support_bits(0.0, n_pieces + 1, n_places) - support_bits(0.0, n_pieces, n_places)
+    per_piece, n_channels = next_piece_bits(support), len(fit.coef)
     by_log = 0.0 if state.noise else 0.5 * heat * n_channels * state.n_measurements
     by_share = heat * fit.state.energy / (2 * np.log(2) * state.noise) if state.noise else 0.0
     by_volume = 0.5 * heat * n_channels
