@@ -135,6 +135,57 @@ def test_a_smooth_signal_needs_few_measurements(shape, rng):
     assert relative_error(x, ss.recover(A, y, ss.Grid(shape)).coef) < 0.2 * best_ridge_error(A, y, x)
 
 
+def instrument(kind, rng, p=160):
+    places = np.linspace(0, 1, p)
+    return {
+        "integral": np.tril(np.ones((p, p))),
+        "abel": np.tril(1 / np.sqrt(np.abs(places[:, None] - places) + 0.5 / p)),
+        "samples": np.eye(p)[::3],
+        "identity": np.eye(p),
+    }[kind]
+
+
+def best_tikhonov_error(A, y, x, order):
+    differences = np.diff(np.eye(len(x)), order, axis=0)
+    weights = np.linalg.norm(A, 2) ** 2 * np.geomspace(1e-8, 1e4, 25)
+    fits = (np.linalg.solve(A.T @ A + weight * differences.T @ differences, A.T @ y) for weight in weights)
+    return min(relative_error(x, fit) for fit in fits)
+
+
+@pytest.mark.parametrize("kind", ["integral", "abel", "samples", "identity"])
+@pytest.mark.parametrize("order", [1, 2], ids=["random walk", "chirp"])
+def test_smoothness_is_learned_as_well_as_a_tuned_penalty_does(kind, order, rng):
+    A = instrument(kind, rng)
+    x = np.cumsum(rng.standard_normal(160)) if order == 1 else np.sin(1 + 20 * np.linspace(0, 1, 160) ** 2)
+    y = noisy(A @ x, 0.02, rng)
+    assert relative_error(x, ss.recover(A, y, ss.Line(160)).coef) < 1.5 * best_tikhonov_error(A, y, x, order)
+
+
+@pytest.mark.parametrize("kind", ["integral", "abel", "samples", "identity"])
+def test_the_deviations_of_a_smooth_signal_cover_its_errors(kind, rng):
+    A, x = instrument(kind, rng), np.exp(-(((np.arange(160) - 70) / 20) ** 2)) - 0.3
+    fit = ss.recover(A, noisy(A @ x, 0.01, rng))
+    assert np.mean(np.abs(fit.coef - x) < 3 * fit.std) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["integral", "abel"])
+@pytest.mark.parametrize("levels", [(1.0, -0.5, 2.0), (1j, 1, -1 + 1j)], ids=["real", "complex"])
+def test_a_few_jumps_are_found_as_such(kind, levels, rng):
+    A, x = instrument(kind, rng), np.repeat(levels, (50, 70, 40))
+    fit = ss.recover(A, noisy(A @ x, 0.001, rng), ss.Line(160))
+    assert fit.method == "steps"
+    assert relative_error(x, fit.coef) < 0.005
+    assert 0.2 < np.linalg.norm(fit.coef - x) / np.linalg.norm(fit.std) < 3
+
+
+def test_a_long_smooth_signal_is_filled_in_between_its_samples(rng):
+    x = np.sin(150 * np.linspace(0, 1, 6000) ** 2)
+    A = sparse.eye_array(6000, format="csr")[np.sort(rng.choice(6000, 1800, replace=False))]
+    fit = ss.recover(A, noisy(A @ x, 0.01, rng))
+    assert relative_error(x, fit.coef) < 0.01
+    assert 0.5 < np.linalg.norm(fit.coef - x) / np.linalg.norm(fit.std) < 2
+
+
 def test_a_large_blur_as_an_operator_or_a_sparse_matrix(rng):
     offsets = np.arange(-12, 13)
     A = sparse.diags_array(
@@ -144,7 +195,7 @@ def test_a_large_blur_as_an_operator_or_a_sparse_matrix(rng):
     y = noisy(A @ x, 0.01, rng)
     for given in A, aslinearoperator(A):
         fit = ss.recover(given, y)
-        assert fit.method == "ridge"
+        assert fit.method == "smooth"
         assert relative_error(x, fit.coef) < 0.02
         assert 0.007 < fit.prediction_error < 0.015
 

@@ -1,6 +1,7 @@
 """The list of candidates, cheapest first."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from sparsuit.recovery.regions import ridge_on_regions
 from sparsuit.recovery.ridge import made_positive, ridge_estimate, ridge_is_far_behind
 from sparsuit.recovery.sampled import best_walk
 from sparsuit.recovery.single import best_support
-from sparsuit.recovery.smooth import with_smooth_rival
+from sparsuit.recovery.smooth import smooth_or_ridge
+from sparsuit.recovery.steps import steps_estimate
 from sparsuit.recovery.task import Task
 
 # A walk that leaves this share of the measurements spare is not short of them, so message passing has nothing to add.
@@ -29,7 +31,8 @@ def all_candidates(task: Task) -> Iterator[Estimate]:
         if single.estimate.is_conclusive:
             yield single.estimate
 
-    walk = best_walk(task, pursuits, single)
+    plain_ridge = cache(lambda: ridge_estimate(task))
+    walk = best_walk(task, pursuits, single, plain_ridge)
     is_enough = walk is not None and walk.has_settled and walk.spare > _AMPLE * task.n_measurements
     is_enough = is_enough and (single.has_stand_ins or single.is_plain)
     # Estimates that predict alike can differ much. The first of them is kept, so the code length decides their order.
@@ -37,15 +40,18 @@ def all_candidates(task: Task) -> Iterator[Estimate]:
     if walk and is_enough and local is None and ridge_is_far_behind(task, walk):
         yield walk
         return
-    ridge = ridge_estimate(task)
-    plain = local if local and local.bits < ridge.bits else ridge
+    ridge = plain_ridge()
+    spread = smooth_or_ridge(task, ridge, min(each.bits for each in (ridge, walk, local) if each))
+    plain = local if local and local.bits < spread.bits else spread
     leader = walk if walk and walk.bits < plain.bits - _head_start(task, plain) else plain
-    if leader is not ridge:
-        yield leader
-        yield ridge
-    else:
-        leader = made_positive(task, ridge) if shared.positive else with_smooth_rival(task, ridge)
-        yield leader
+    leader = steps_estimate(task, leader.bits) or leader
+    if leader is spread and shared.positive and spread.method == "ridge":
+        leader = spread = made_positive(task, ridge)
+    yield leader
+    if leader is not spread:
+        yield spread
+    elif shared.positive and spread.method == "smooth":
+        yield made_positive(task, ridge)
     if not (is_enough and (leader is walk or single.has_stand_ins)):
         to_beat = min(task.score(each).error for each in (leader, walk or single.estimate))
         passing = Passing(task, pursuits, leader, to_beat, single.has_stand_ins)
@@ -64,7 +70,7 @@ def _head_start(task: Task, plain: Estimate) -> float:
 def down_to_noise(task: Task, best: Scored) -> Scored:
     """If the residual is clearly more than a known noise, it is signal: add its ridge estimate."""
     estimate = best.estimate
-    if task.noise is None or estimate.method == "ridge":
+    if task.noise is None or estimate.method in ("ridge", "smooth"):
         return best
     residuals = task.residuals(estimate.coef)
     allowed = task.noise**2 * (1 + 4 * np.sqrt(2 / task.n_measurements)) + SOLVED**2 * task.power

@@ -26,6 +26,8 @@ _ONE_SIGN = 0.2
 _STALLED, _SCARCE = 0.01, 0.55
 # It is restarted this often, or for these multiply-adds a round in all. Only small problems differ between restarts.
 _RESTARTS, _RESTART_WORK = 30, 1e8
+# The search factors a matrix's support, in a time that grows as its cube. At this size that takes seconds.
+_MOST_FACTORED = 2048
 
 
 class Passing:
@@ -101,11 +103,12 @@ class Passing:
         task, features = self._task, np.flatnonzero(estimate.probability > 0.5)
         # Under an operator the search takes as long as a run, so it is worth it only where the run has stalled.
         is_worthwhile = not task.shared.problem.has_operators or task.score(estimate).error > _STALLED
-        is_usable = is_worthwhile and 0 < len(features) < task.n_measurements
+        most = task.n_measurements if task.shared.problem.has_operators else min(task.n_measurements, _MOST_FACTORED)
+        is_usable = is_worthwhile and 0 < len(features) < most
         polished = pursue(task, structure, features) if is_usable else None
         if polished is not None and polished.bits < self._fewest_bits - CLEAR_BITS:
             self._fewest_bits, single = polished.bits, best_support(task, polished)
-            walk = best_walk(task, [polished], single) if single.has_stand_ins else None
+            walk = best_walk(task, [polished], single, lambda: self._leader) if single.has_stand_ins else None
             if walk and walk.bits < self._leader.bits - CLEAR_BITS:
                 yield walk
             # A support that pays for its own code vouches for a claim that is not far beyond its own.

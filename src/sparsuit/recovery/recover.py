@@ -47,8 +47,8 @@ class Recovery(Stored):
     stop_reason : array (n_signals,)
         "converged", or "no_progress" if the best round is returned.
     method : array (n_signals,)
-        "structured"; "unstructured" or "ridge", if the measurements favoured those; or "pursuit", if they left
-        no doubt of the support.
+        "structured"; "unstructured", "ridge", "smooth" or "steps", if the measurements favoured those; or "pursuit",
+        if they left no doubt of the support.
     """
 
     coef: Array

@@ -9,11 +9,9 @@ from scipy import sparse
 
 from sparsuit._runtime.checks import dense
 from sparsuit._runtime.types import Array
-from sparsuit.pursuit.problem import Problem
 from sparsuit.recovery.estimate import Estimate
 from sparsuit.recovery.ridge import made_positive, ridge_estimate
 from sparsuit.recovery.task import Shared, Task
-from sparsuit.structures.unstructured import Unstructured
 
 # A column is like a member if it has this share of the highest correlation with it. Under a Gaussian blur that is 1.2
 # widths away: half the gap between spikes whose ripple is just hidden by noise of a tenth.
@@ -31,15 +29,16 @@ def ridge_on_regions(task: Task, sparse_estimate: Estimate) -> Estimate | None:
     members = np.sort(np.argsort(-sparse_estimate.probability, kind="stable")[:size])
     if problem.has_operators or len(problem.matrices) > 1 or not _FILLED < size <= _MOST_PRODUCTS / problem.n_atoms:
         return None
-    features, n_regions = _regions(shared, members)
+    is_alike = _alike_columns(shared, members)
+    overlaps = is_alike.astype(np.float32) @ is_alike.T
+    if size < _FILLED * np.count_nonzero(np.count_nonzero(overlaps, axis=1) == 1):  # too many are regions alone
+        return None
+    features, n_regions = np.flatnonzero(is_alike.any(axis=0)), sparse.csgraph.connected_components(overlaps)[0]
     if size < _FILLED * n_regions or len(features) > problem.n_atoms / 2 + size:
         return None
 
     matrix = problem.matrices[0]
-    part = Problem(
-        (matrix.tocsc() if sparse.issparse(matrix) else matrix)[:, features], task.signals.T, shared_support=True
-    )
-    within = task.under(Shared(part, Unstructured(len(features))))
+    within = task.under(shared.with_matrix((matrix.tocsc() if sparse.issparse(matrix) else matrix)[:, features]))
     estimate = ridge_estimate(within)
     estimate = made_positive(within, estimate) if shared.positive else estimate
 
@@ -56,12 +55,10 @@ def ridge_on_regions(task: Task, sparse_estimate: Estimate) -> Estimate | None:
     )
 
 
-def _regions(shared: Shared, members: Array) -> tuple[Array, int]:
-    """The features that are like a member, and the number of groups in which they hang together."""
+def _alike_columns(shared: Shared, members: Array) -> Array:
+    """For each member, whether each feature is like it."""
     matrix, divisors = shared.problem.matrices[0], shared.divisors(0, False)
     own = dense((matrix.tocsc() if sparse.issparse(matrix) else matrix)[:, members]) / divisors[members]
     correlations = (own.conj().T @ matrix / divisors).real
     nearest = np.partition(correlations, -2, axis=1)[:, -2:-1]  # the highest is the member's own
-    is_alike = correlations > _ALIKE * nearest
-    overlaps = is_alike.astype(np.float32) @ is_alike.T
-    return np.flatnonzero(is_alike.any(axis=0)), sparse.csgraph.connected_components(overlaps)[0]
+    return correlations > _ALIKE * nearest

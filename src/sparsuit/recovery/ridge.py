@@ -15,8 +15,9 @@ from scipy.special import expit
 from sparsuit._runtime.checks import dense
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array
+from sparsuit.recovery.dense_priors import Independent, Prior, Smooth
 from sparsuit.recovery.estimate import CLEAR_BITS, Estimate, optimism_of
-from sparsuit.recovery.spectra import RESOLVED, Spectrum, can_decompose, decomposition, spectra_of
+from sparsuit.recovery.spectra import RESOLVED, Spectrum, can_decompose, decomposition, divisors_of, spectra_of
 from sparsuit.recovery.task import Shared, Task
 
 # Over the largest eigenvalue's power: from the rounding of float64 to a signal far below the noise.
@@ -55,16 +56,17 @@ class _Fit(NamedTuple):
     as_given: Array
 
 
-def ridge_estimate(task: Task, signals: Array | None = None) -> Estimate:
-    """Of the task's signals, or else of these in their place."""
+def ridge_estimate(task: Task, signals: Array | None = None, smooth: Smooth | None = None) -> Estimate:
+    """Of the task's signals, or else of these in their place. The entries are independent, unless `smooth`."""
     signals, shared, fits = task.signals if signals is None else signals, task.shared, []
     n_matrices = len(shared.problem.matrices)
+    priors: list[Prior] = [smooth] if smooth else [Independent(as_given) for as_given in shared.scalings]
     # Signals under one matrix share a ridge, unless their noise is known to differ.
     are_apart = n_matrices > 1 or (task.noise is not None and task.noise.min() < task.noise.max())
     for rows in np.arange(len(signals)).reshape((-1, 1) if are_apart else (1, -1)):
         noise, index = None if task.noise is None else task.noise[rows], int(rows[0]) % n_matrices
-        rivals = [_fit_all(shared, index, as_given, signals[rows], noise) for as_given in shared.scalings]
-        rivals += _fits_about_a_level(shared, index, signals[rows], noise)
+        rivals = [_fit_all(shared, index, prior, signals[rows], noise) for prior in priors]
+        rivals += _fits_about_a_level(shared, index, priors, signals[rows], noise)
         fits.append(min(rivals, key=lambda fit: fit.bits.sum() + shared.scaling_bits(fit.as_given[0])))
     fit = _joined(fits)
     # Beforehand, an entry is as likely as half the share of the features that the measurements determine.
@@ -91,60 +93,69 @@ def _joined(fits: list[_Fit]) -> _Fit:
     return _Fit(*map(np.concatenate, zip(*fits, strict=True)))
 
 
-def _fits_about_a_level(shared: Shared, index: int, signals: Array, noise: Array | None) -> list[_Fit]:
+def _fits_about_a_level(
+    shared: Shared, index: int, priors: list[Prior], signals: Array, noise: Array | None
+) -> list[_Fit]:
     """Of what is left by the best constant signal, if that explains more than noise would.
 
     Where the columns have much in common, a level puts most of the energy in one coordinate, and so misleads the rest.
     """
-    is_seen, m = shared.column_norms[index] > 0, signals.shape[1]
+    is_seen, m = np.isfinite(divisors_of(shared, index, priors[0])), signals.shape[1]
     flat = shared.operator(index).forward(is_seen.astype(float))
     levels = signals @ flat.conj() / (np.vdot(flat, flat).real or 1)
     rest = signals - levels[:, None] * flat
     if not np.sum(np.abs(rest) ** 2) < (1 - _LEVEL_SCORE / m) * np.sum(np.abs(signals) ** 2):
         return []
     fits = []
-    for as_given in shared.scalings:
-        fit = _fit_all(shared, index, as_given, rest, noise)
+    for prior in priors:
+        fit = _fit_all(shared, index, prior, rest, noise)
         ratios = np.sum(np.abs(signals) ** 2, axis=1) / (np.mean(np.abs(rest) ** 2, axis=1) + 1e-300)
         bits = fit.bits + (1 + np.iscomplexobj(signals)) / 2 * np.log2(ratios)
         fits.append(fit._replace(coef=fit.coef + levels[:, None] * is_seen, bits=bits))
     return fits
 
 
-def _fit_all(shared: Shared, index: int, as_given: bool, signals: Array, noise: Array | None) -> _Fit:
+def _fit_all(shared: Shared, index: int, prior: Prior, signals: Array, noise: Array | None) -> _Fit:
     """The small eigenvalues are resolved only if the noise is small enough for them to matter."""
     for is_fine in False, True:
-        spectra, divisors = spectra_of(shared, index, as_given, is_fine, signals), shared.divisors(index, as_given)
-        grid = shared.once(_exact_grid, index, as_given, is_fine) if can_decompose(shared) else None
+        spectra, divisors = spectra_of(shared, index, prior, is_fine, signals), divisors_of(shared, index, prior)
+        is_exact = can_decompose(shared, prior)
+        grids = [
+            shared.once(_exact_grid, index, prior, is_fine)
+            if is_exact
+            else _make_grid(each.values, each.nodes, each.counts, prior)
+            for each in spectra
+        ]
         noises = [None] * len(spectra) if noise is None else np.split(noise, len(spectra))
-        fit = _joined([_fit(*pair, grid, divisors, signals.shape[1]) for pair in zip(spectra, noises, strict=True)])
+        fit = _joined([_fit(*each, divisors, signals.shape[1]) for each in zip(spectra, noises, grids, strict=True)])
         values = spectra[0].values
         unresolved = _CLEARANCE * RESOLVED * values.max(initial=0)
         has_all = len(values) == min(signals.shape[1], len(divisors)) and values.min() > _CLEARANCE * unresolved
-        if grid is None or has_all or fit.ridge.min() > unresolved:
+        if not is_exact or has_all or fit.ridge.min() > unresolved:
             break
-    return fit._replace(as_given=np.full(len(signals), as_given))
+    return fit._replace(as_given=np.full(len(signals), isinstance(prior, Smooth) or prior.as_given))
 
 
 def _signal_to_noise(values: Array, top: float, power: Array | float, ridge: Array | float) -> Array:
     return (values / top) ** power / ridge
 
 
-def _make_grid(values: Array, nodes: Array, counts: Array, powers: Array = _POWERS) -> _Grid:
+def _make_grid(values: Array, nodes: Array, counts: Array, prior: Prior) -> _Grid:
+    powers = _POWERS if isinstance(prior, Independent) else _POWERS[:1]  # a smooth prior has a decay of its own
     top, grid = values.max(initial=1e-300), (powers[:, None, None], _RIDGES[:, None])
     unfitted = 1 / (1 + _signal_to_noise(values, top, *grid))
     at_nodes = unfitted if nodes is values else 1 / (1 + _signal_to_noise(nodes, top, *grid))
     return _Grid(unfitted, at_nodes @ counts, -np.log(at_nodes) @ counts)
 
 
-def _exact_grid(shared: Shared, index: int, as_given: bool, is_fine: bool) -> _Grid:
-    values = shared.once(decomposition, index, as_given, is_fine).values
-    return _make_grid(values, values, np.ones(len(values)), _POWERS if shared.tries_steeper else _POWERS[:1])
+def _exact_grid(shared: Shared, index: int, prior: Prior, is_fine: bool) -> _Grid:
+    values = shared.once(decomposition, index, prior, is_fine).values
+    return _make_grid(values, values, np.ones(len(values)), prior)
 
 
-def _fit(spectrum: Spectrum, noise: Array | None, grid: _Grid | None, divisors: Array, m: int) -> _Fit:
-    values, nodes, counts = spectrum.values, spectrum.nodes, spectrum.counts
-    grid, squares = grid or _make_grid(values, nodes, counts), np.abs(spectrum.coordinates) ** 2
+def _fit(spectrum: Spectrum, noise: Array | None, grid: _Grid, divisors: Array, m: int) -> _Fit:
+    values, counts = spectrum.values, spectrum.counts
+    squares = np.abs(spectrum.coordinates) ** 2
     n_parts, n_signals = 1 + np.iscomplexobj(spectrum.coordinates), len(squares)
     nats, variances = _evidence(grid, squares, spectrum.outside, noise, m)
     nats = n_parts * nats
@@ -158,8 +169,12 @@ def _fit(spectrum: Spectrum, noise: Array | None, grid: _Grid | None, divisors: 
     coef = spectrum.synthesise(kept * spectrum.coordinates / values)
     spare = max(round(m - counts.sum()), 0) + grid.spare[power, step]
     # Doubt is that of plain ridge regression, which does not presume that what A hardly sees is small.
-    prior = variances[0, medians[0], :, None] / top / _RIDGES[medians[0]] + 1e-300
-    left = _share_left(spectrum, _signal_to_noise(nodes, top, 1, _RIDGES[medians[0]]), np.isfinite(divisors).sum())
+    # Its own median may find no noise at all, so it is given at least as much as the fit's.
+    plain = max(medians[0], np.count_nonzero(variances[0].sum(axis=1) < variances[power, step].sum()) - 1)
+    prior = variances[0, plain, :, None] / top / _RIDGES[plain] + 1e-300
+    left = _share_left(
+        spectrum, _signal_to_noise(spectrum.share_nodes, top, 1, _RIDGES[plain]), np.isfinite(divisors).sum()
+    )
     return _Fit(
         coef / divisors,
         np.sqrt(prior * left) / divisors,

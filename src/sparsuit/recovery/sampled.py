@@ -1,5 +1,7 @@
 """The posterior mean, over the supports that the search's walk draws."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import entr
 
@@ -13,22 +15,31 @@ _NOTHING = 0.01
 # Beside columns that are longer by more than this factor, the walk's least ridge would be too strong.
 _SHORT = 1e-3
 # Without stand-ins, the doubts about a larger support are each feature's own, and message passing is quicker.
-_SMALL_SUPPORT = 40
+SMALL_SUPPORT = 40
+# A code that is this many bits a measurement longer than another leaves about 1.4 times its noise.
+_HOPELESS = 0.5
 
 
-def best_walk(task: Task, pursuits: list[Pursued], single: Single) -> Estimate | None:
-    """Of the walks from these supports, the one with the shortest code."""
-    small = [each for each in nearly_best(pursuits) if len(each.features) <= _SMALL_SUPPORT]
+def best_walk(task: Task, pursuits: list[Pursued], single: Single, plain: Callable[[], Estimate]) -> Estimate | None:
+    """Of the walks from these supports, the one with the shortest code. `plain` makes their dense rival."""
+
+    def is_hopeless(size: float, bits: float) -> bool:
+        """Whether a walk is both slow and far behind, as it is when it chases a dense signal."""
+        return size > SMALL_SUPPORT and bits > plain().bits + _HOPELESS * task.signals.size
+
+    small = [each for each in nearly_best(pursuits) if len(each.features) <= SMALL_SUPPORT]
     starts = pursuits if single.has_stand_ins else small  # with stand-ins, a greedy search says little of a structure
-    walks = [(sampled(task, each, int(task.shared.positive)), each) for each in starts if can_sample(task, each)]
+    walks = [
+        (sampled(task, each, int(task.shared.positive), is_hopeless), each) for each in starts if can_sample(task, each)
+    ]
     if not walks:
         return None
     best = min((walk for walk, _ in walks), key=lambda walk: walk.bits)
-    if not single.has_stand_ins:
+    if not single.has_stand_ins or is_hopeless(best.probability.sum(), best.bits):
         return best
     # Alike columns can make one shape from opposite signs. Most such signals are intensities, which have only one.
     if not task.shared.positive and (sign := only_sign(task, best)):
-        rivals = [sampled(task, each, sign) for walk, each in walks if walk.bits <= best.bits + CLEAR_BITS]
+        rivals = [sampled(task, each, sign, is_hopeless) for walk, each in walks if walk.bits <= best.bits + CLEAR_BITS]
         best = min([best, *rivals], key=lambda walk: walk.bits)
     return best._replace(head_start=CLEAR_BITS)
 
@@ -39,13 +50,21 @@ def can_sample(task: Task, pursued: Pursued) -> bool:
     return task.shared.once(sampler_of, pursued.structure, False, task.shared.positive).can_afford(pursued.units)
 
 
-def sampled(task: Task, pursued: Pursued, sign: int) -> Estimate:
+def sampled(task: Task, pursued: Pursued, sign: int, is_hopeless: Callable[[float, float], bool]) -> Estimate:
     """The posterior mean, by a walk from the pursuit's support. Every coefficient has this sign, unless it is 0."""
     as_given, whitened = _is_alike_as_given(task, pursued), Whitened.of(task, pursued)
     sampler = task.shared.once(sampler_of, pursued.structure, as_given, bool(sign))
     m, columns = task.n_measurements, sampler.columns_of(pursued.units)
     ridge = whitened.ridge * (sampler.lengths[columns].mean() if len(columns) else 1)
-    samples = sampler.explore((sign or 1) * whitened.signal, pursued.units, ridge, task.cancelled, noise=whitened.noise)
+    fixed_bits = _empty_bits(task, whitened) + task.shared.scaling_bits(as_given)
+    samples = sampler.explore(
+        (sign or 1) * whitened.signal,
+        pursued.units,
+        ridge,
+        task.cancelled,
+        noise=whitened.noise,
+        is_hopeless=lambda drawn: is_hopeless(drawn.supports.sizes.mean(), drawn.bits + fixed_bits),
+    )
     coef = (sign or 1) * whitened.unpack(task, sampler.dictionary, samples.mean)
     counts = np.bincount(samples.supports.members, minlength=task.shared.problem.n_atoms)
     probability = counts / max(samples.supports.n_sets, 1) * is_seen(sampler.dictionary.norms, sampler)
@@ -63,13 +82,11 @@ def sampled(task: Task, pursued: Pursued, sign: int) -> Estimate:
         optimism_of(residual_power, spare, m),
         spare,
         task.shared.method_of(pursued.structure),
-        samples.bits
-        - entr(samples.chances).sum() / np.log(2)
-        + _empty_bits(task, whitened)
-        + task.shared.scaling_bits(as_given),
+        samples.bits - entr(samples.chances).sum() / np.log(2) + fixed_bits,
         as_given,
         has_settled=not samples.is_full,
         supports=samples.supports,
+        details=samples.best,
     )
 
 

@@ -1,55 +1,55 @@
-"""Ridge regression on waves, for a signal that changes slowly from one feature to the next."""
+"""A dense signal that changes slowly from one feature to the next, with its smoothness chosen by the evidence."""
 
 import numpy as np
-from scipy import fft
-from scipy.special import expit
+from scipy.special import softmax
 
-from sparsuit._runtime.checks import dense
-from sparsuit._runtime.types import Array
-from sparsuit.pursuit.problem import Problem
-from sparsuit.recovery.estimate import CLEAR_BITS, Estimate
+from sparsuit.recovery.dense_priors import Smooth
+from sparsuit.recovery.estimate import CLEAR_BITS, SLIGHT_BITS, Estimate
 from sparsuit.recovery.ridge import ridge_estimate
-from sparsuit.recovery.spectra import can_decompose
-from sparsuit.recovery.task import Shared, Task
+from sparsuit.recovery.task import Task
 from sparsuit.structures.graphs import Grid
-from sparsuit.structures.unstructured import Unstructured
 
-# A wave's deviation falls as this power of its frequency, which makes the estimate a cubic smoothing spline.
-_DECAY = 2
+# From a random walk to a signal with hardly any short waves.
+_DECAYS = (1, 2, 4, 8)
+# Corners differ by this factor. The evidence is flat enough between them.
+_STEP = 4
+# Changes in the corner's and the decay's places. A steeper decay mostly needs a later corner.
+_MOVES = ((1, 1), (0, 1), (1, 0), (0, -1), (-1, 0), (-1, -1))
 
 
-def with_smooth_rival(task: Task, ridge: Estimate) -> Estimate:
-    """The mean of plain ridge regression and that on waves, each weighted by `2 ** -bits`. Doubt stays the former's.
+def smooth_or_ridge(task: Task, ridge: Estimate, to_beat: float) -> Estimate:
+    """The posterior mean, where ridge regression has half of the prior's weight and the smooth priors share the rest.
 
-    The waves are the cosine transform's, over a grid or else along the features. They must be clearly likelier,
-    since a few long waves can meet a few measurements by luck.
+    The features are in a row, unless they are a grid's. `to_beat` is the shortest code so far.
     """
-    shared, problem = task.shared, task.shared.problem
-    if len(problem.matrices) > 1 or not can_decompose(shared):
+    structure = task.shared.structure
+    shape = tuple(structure.shape) if isinstance(structure, Grid) else (structure.n_features,)
+    tried: dict[tuple[int, int], Estimate] = {}
+
+    def bits_at(corner: int, decay: int) -> float:
+        if not (1 <= _STEP**corner <= max(shape) and 0 <= decay < len(_DECAYS)):
+            return np.inf
+        if (corner, decay) not in tried:
+            tried[corner, decay] = ridge_estimate(task, smooth=Smooth(shape, _STEP**corner, _DECAYS[decay]))
+        return tried[corner, decay].bits
+
+    here = round(np.log(max(shape)) / np.log(_STEP) / 2), 1  # the middle of the family
+    if bits_at(*here) > ridge.bits > to_beat + CLEAR_BITS:  # the signal is sparse, and shows no smoothness
         return ridge
-    estimate = ridge_estimate(task.under(shared.once(_on_waves)))
-    shape = _shape(shared)
-    amplitudes = estimate.coef.reshape(-1, *shape) * _deviations(shape)
-    coef = fft.idctn(amplitudes, axes=range(1, 1 + len(shape)), norm="ortho").reshape(ridge.coef.shape)
-    share = expit((ridge.bits - estimate.bits - CLEAR_BITS) * np.log(2))
-    mean = share * coef * (shared.column_norms[0] > 0) + (1 - share) * ridge.coef
-    likelier = estimate if share > 0.5 else ridge
-    return likelier._replace(coef=mean, std=ridge.std, probability=ridge.probability, as_given=ridge.as_given)
+    while better := next((place for place in _around(here) if bits_at(*place) < bits_at(*here) - SLIGHT_BITS), None):
+        here = better
+    price = np.log2(len(tried))
+    return _averaged([ridge, *(each._replace(bits=each.bits + price, method="smooth") for each in tried.values())])
 
 
-def _on_waves(shared: Shared) -> Shared:
-    """The problem whose unknowns are the waves' amplitudes, each over its deviation."""
-    matrix, shape = dense(shared.problem.matrices[0]), _shape(shared)
-    waves = fft.dctn(matrix.reshape(-1, *shape), axes=range(1, 1 + len(shape)), norm="ortho") * _deviations(shape)
-    other = Shared(Problem(waves.reshape(matrix.shape), np.zeros(len(matrix))), Unstructured(matrix.shape[1]))
-    other.scalings, other.tries_steeper = [True], False  # anything else would undo the deviations
-    return other
+def _around(here: tuple[int, int]) -> list[tuple[int, int]]:
+    return [(here[0] + corner, here[1] + decay) for corner, decay in _MOVES]
 
 
-def _shape(shared: Shared) -> tuple[int, ...]:
-    return tuple(shared.structure.shape) if isinstance(shared.structure, Grid) else (shared.problem.n_atoms,)
-
-
-def _deviations(shape: tuple[int, ...]) -> Array:
-    frequencies = np.meshgrid(*(np.arange(side) * max(shape) / side for side in shape), indexing="ij")
-    return (1 + np.linalg.norm(frequencies, axis=0)) ** -_DECAY
+def _averaged(estimates: list[Estimate]) -> Estimate:
+    """The mean and deviation of their mixture, with weights `2 ** -bits`. The rest is the likeliest one's."""
+    weights = softmax(-np.log(2) * np.array([each.bits for each in estimates]))
+    coef = np.tensordot(weights, [each.coef for each in estimates], 1)
+    variance = np.tensordot(weights, [each.std**2 + np.abs(each.coef - coef) ** 2 for each in estimates], 1)
+    likeliest = estimates[int(weights.argmax())]
+    return likeliest._replace(coef=coef, std=np.sqrt(variance), as_given=estimates[0].as_given)

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsuit._runtime.norms import binary_scale, column_norms
 from sparsuit._runtime.operators import Operator
-from sparsuit._runtime.types import Array
+from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.problem import Problem
 from sparsuit.recovery.estimate import CLEAR_BITS, Estimate, Scored
 from sparsuit.structures.base import Structure
@@ -28,7 +28,6 @@ class Shared:
 
     def __init__(self, problem: Problem, structure: Structure, *, positive: bool = False) -> None:
         self.problem, self.structure, self.positive = problem, structure, positive
-        self.tries_steeper = True  # whether a dense signal may be weak where A is
         self._made: dict[Any, Any] = {}
 
     def once(self, make: Callable[..., Value], *arguments: Any) -> Value:
@@ -68,6 +67,11 @@ class Shared:
     def operator(self, index: int) -> Operator:
         matrix = self.problem.matrices[index]
         return matrix if self.problem.has_operators else Operator.of(matrix)
+
+    def with_matrix(self, matrix: Matrix) -> "Shared":
+        """For the same signals, with other unknowns, which have no structure."""
+        no_signals = np.zeros((matrix.shape[0], self.problem.signals_per_task), self.problem.dtype)
+        return Shared(Problem(matrix, no_signals, shared_support=True), Unstructured(matrix.shape[1]))
 
     def method_of(self, structure: Structure) -> str:
         return "structured" if structure is self.structure else "unstructured"

@@ -9,6 +9,7 @@ import numpy as np
 from sparsuit._runtime.checks import dense
 from sparsuit._runtime.operators import Operator
 from sparsuit._runtime.types import Array
+from sparsuit.recovery.dense_priors import Independent
 from sparsuit.recovery.passing.linear import ExactStep, IterativeStep, LinearStep, SpectralStep
 from sparsuit.recovery.spectra import can_decompose, decomposition
 from sparsuit.recovery.task import Shared, Task
@@ -51,7 +52,8 @@ def _pooled_steps(shared: Shared, as_given: bool) -> list[Measurement]:
             steps.append(_from_operator(matrix, shared.column_norms[index], bands))
         elif (
             can_decompose(shared)
-            and len((known := shared.once(decomposition, index, as_given, False)).values) == matrix.shape[0]
+            and len((known := shared.once(decomposition, index, Independent(as_given), False)).values)
+            == matrix.shape[0]
         ):
             gain = (shared.divisors(index, as_given).min() / norms.min()) ** 2
             steps.append(Measurement(SpectralStep(operator, known.values * gain, known.left), norms))

@@ -1,6 +1,7 @@
 """Run the walk, and turn its tally into a posterior."""
 
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -93,15 +94,24 @@ class Sampler:
         """Whether a walk around a support of this size is worth its time."""
         return len(self.columns_of(units)) <= _MOST_COLUMNS
 
-    def explore(self, signal: Array, units: Array, ridge: float, cancelled: Array, *, noise: float = 0.0) -> Samples:
-        """`sample`, for as long as the support's size calls for. It starts again if that grows."""
+    def explore(
+        self,
+        signal: Array,
+        units: Array,
+        ridge: float,
+        cancelled: Array,
+        *,
+        noise: float = 0.0,
+        is_hopeless: Callable[[Samples], bool] = lambda _: False,
+    ) -> Samples:
+        """`sample`, for as long as the support's size calls for. It starts again if that grows, and has hope."""
         while True:
             plan = self._plan(units, signal.shape)
             samples = self.sample(signal, units, ridge, plan, cancelled, noise=noise)
             n_planes = len(self.dictionary.norms) // self.dictionary.stride
             is_full = n_planes * samples.supports.sizes.max(initial=0) >= plan.capacity < self.pricing.moves.n_features
             has_grown = len(samples.best) > _GROWTH * (len(units) + 1)
-            if cancelled[0] or not has_grown or not self.can_afford(samples.best):
+            if cancelled[0] or not has_grown or not self.can_afford(samples.best) or is_hopeless(samples):
                 return samples._replace(is_full=bool(is_full))
             units, ridge = samples.best, samples.ridge
 
