@@ -44,7 +44,9 @@ def all_candidates(task: Task) -> Iterator[Estimate]:
     spread = smooth_or_ridge(task, ridge, min(each.bits for each in (ridge, walk, local) if each))
     plain = local if local and local.bits < spread.bits else spread
     leader = walk if walk and walk.bits < plain.bits - _head_start(task, plain) else plain
-    leader = steps_estimate(task, leader.bits) or leader
+    if leader is not walk or local or spread.method == "smooth":
+        # Spikes can mimic a plateau, so they too must be clearly likelier than it.
+        leader = steps_estimate(task, leader.bits + (CLEAR_BITS if leader is walk else -CLEAR_BITS)) or leader
     if leader is spread and shared.positive and spread.method == "ridge":
         leader = spread = made_positive(task, ridge)
     yield leader

@@ -34,7 +34,9 @@ def smooth_or_ridge(task: Task, ridge: Estimate, to_beat: float) -> Estimate:
         return tried[corner, decay].bits
 
     here = round(np.log(max(shape)) / np.log(_STEP) / 2), 1  # the middle of the family
-    if bits_at(*here) > ridge.bits > to_beat + CLEAR_BITS:  # the signal is sparse, and shows no smoothness
+    if (
+        ridge.bits > to_beat + CLEAR_BITS and bits_at(*here) > ridge.bits - CLEAR_BITS
+    ):  # the signal is sparse, and shows no smoothness
         return ridge
     while better := next((place for place in _around(here) if bits_at(*place) < bits_at(*here) - SLIGHT_BITS), None):
         here = better

@@ -21,7 +21,7 @@ def steps_estimate(task: Task, to_beat: float) -> Estimate | None:
     if not 0 < len(pursued.features) <= SMALL_SUPPORT:
         return None
     jumps = sampled(on_jumps, pursued, 0, lambda _, bits: bits > to_beat)
-    if not jumps.bits + CLEAR_BITS < to_beat:
+    if not jumps.bits < to_beat:
         return None
 
     # Doubt is that of the levels between the likeliest jumps, and of where those are.
