@@ -12,6 +12,7 @@ from sparsuit._runtime.types import Array
 from sparsuit.selection.background import may_help, no_background, plausible_background
 from sparsuit.selection.estimate import Estimate, estimate
 from sparsuit.selection.gibbs import sweeps
+from sparsuit.selection.group_ridge import group_rival
 from sparsuit.selection.naming import Choice, Naming
 from sparsuit.selection.quadratic import Quadratic
 from sparsuit.selection.rivals import ridge_rival
@@ -76,6 +77,8 @@ def posterior(model: Quadratic, naming: Naming, *, has_background: bool, is_brie
         found = estimate(walk, best, refines=not walk.model.is_linear)
     linear = last if walk.model.is_linear else first
     rivals = ridge_rival(linear.walk.model, linear.spectrum) if model.is_linear and linear.spectrum else []
+    if model.is_linear and linear.walk.background.strengths.any():
+        rivals += group_rival(linear.walk.model, naming, linear.estimate)
     if model.is_linear and linear is not last:
         rivals.append(first.estimate)  # the discriminant
     return Posterior(walk, last.sparse_walk, best if walk is last.sparse_walk else last.sparse, best, found, rivals)

@@ -30,6 +30,8 @@ def downsampling(shape: Sequence[int], factor: int, kernel: Any = None) -> Linea
         raise ValueError(f"each measurement spans {whole.shape} pixels, but the image has only {shape}")
     valid = tuple(slice(width - 1, side, factor) for width, side in zip(whole.shape, shape, strict=True))
     measured = tuple(len(range(part.start, part.stop, factor)) for part in valid)
+    if kernel is None:
+        return _block_means(shape, factor)
     # A circular convolution wraps only into the part that is cut off.
     sizes, inside = tuple(fft.next_fast_len(side, real=True) for side in shape), tuple(map(slice, shape))
     axes = tuple(range(len(shape)))
@@ -41,6 +43,27 @@ def downsampling(shape: Sequence[int], factor: int, kernel: Any = None) -> Linea
 
     def adjoint(values: Array) -> Array:
         return fft.irfftn(fft.rfftn(placed(values, valid, sizes)) * back_gains, sizes, axes, overwrite_x=True)[inside]
+
+    return on_vectors(forward, adjoint, shape, measured)
+
+
+def _block_means(shape: tuple[int, ...], factor: int) -> LinearOperator:
+    """With no kernel, sums along each axis in turn are far quicker than a Fourier transform."""
+    measured, weight = tuple(side // factor for side in shape), float(factor) ** -len(shape)
+    covered = tuple(slice(side * factor) for side in measured)
+
+    def forward(image: Array) -> Array:
+        sums = image[covered]
+        for axis in range(len(shape)):
+            along = sums.swapaxes(0, axis)
+            sums = np.asarray(sum(along[first::factor] for first in range(factor))).swapaxes(0, axis)
+        return weight * sums
+
+    def adjoint(values: Array) -> Array:
+        spread = weight * values
+        for axis in reversed(range(len(shape))):
+            spread = np.repeat(spread, factor, axis)
+        return placed(spread, covered, shape)
 
     return on_vectors(forward, adjoint, shape, measured)
 
