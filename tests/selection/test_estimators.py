@@ -244,3 +244,18 @@ def test_frequencies_work_wherever_fit_does(table, options):
 def test_bad_options(table, options, message):
     with pytest.raises(ValueError, match=message):
         StructuredRegressor(**options).fit(table[0], table[1] - 5)
+
+
+def test_many_weak_groups_are_pooled(rng, monkeypatch):
+    groups = np.arange(1500) // 30
+    X = rng.standard_normal((2320, 1500)) + 0.5 * rng.standard_normal((2320, 50))[:, groups]
+    effects = X @ ((groups < 4) * (rng.standard_normal(1500) + 0.5))
+    y = 2 * effects / effects.std() + rng.standard_normal(len(X)) > 0
+
+    def loss():
+        fits = (StructuredClassifier(Groups(groups)).fit(X[rows], y[rows]) for rows in np.arange(960).reshape(-1, 80))
+        return np.mean([np.logaddexp(0, (1 - 2 * y[960:]) * fit.decision_function(X[960:])) for fit in fits])
+
+    pooled = loss()
+    monkeypatch.setattr("sparsuit.selection.posterior.group_rival", lambda *_: [])
+    assert pooled < 0.985 * loss()

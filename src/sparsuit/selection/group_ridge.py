@@ -19,8 +19,10 @@ _ROUNDS = 8
 _FOLDS = 5
 # The most multiply-adds in one product of the rows' covariance with every column.
 _MOST_WORK = 1e9
+# It takes longer than the rest of the fit, so it is tried only where that leaves this share of the variance.
+_MUCH_LEFT = 1 / 3
 # It is given up once the squared errors in the folds so far are this many times those of the fit that it must beat.
-_FAR_BEHIND = 1.5
+_FAR_BEHIND = 1.25
 # A variance that leaves the intercept all but free.
 _VAGUE = 1e6
 
@@ -31,9 +33,10 @@ def group_rival(model: Quadratic, naming: Naming, to_beat: Estimate) -> list[Est
     is_wide = 2 * _FOLDS <= n_rows < n_columns <= _MOST_WORK / n_rows**2
     if not (naming.has_groups and is_wide) or len(design.kept_columns):
         return []
-    columns = model.columns(np.arange(n_columns))
-    shares = _shares(model, naming)
     other_errors = model.roots[:, None] * (model.response - to_beat.held_out_scores) @ model.mixing
+    if np.sum(other_errors**2) < _MUCH_LEFT * np.sum(model.signal**2):
+        return []
+    columns, shares = model.columns(np.arange(n_columns)), _shares(model, naming)
     errors, folds = np.zeros_like(model.signal), np.random.default_rng(0).permutation(n_rows) % _FOLDS
     for fold in range(_FOLDS):
         count_step()

@@ -42,6 +42,10 @@ _PATIENCE = 8.0
 # Moves of the variance and the level refit every member, so a sweep tries them once for each so many members.
 _MEMBERS_A_REFIT = 32
 _REGROUPINGS = 6
+# The prior variance is tuned by factors of 16 and of 2.
+_LONG_STEP, _SHORT_STEP = 8, 2
+# No tuning brings a level that is these bits behind a weaker one back among the rivals.
+_HOPELESS = 30.0
 # No structure makes a feature's effect likelier than not, beforehand. Data with the second many bits outweighs that.
 _LEAST_PRICE, _BEYOND_DOUBT = 0.0, 10.0
 
@@ -90,11 +94,9 @@ def run(chain: Chain, tally: Tally, mode: int, n_sweeps: int, most_work: float) 
     state, fit = chain.state, chain.fit.state
     state.heat, fit.work = 1.0 if mode >= WARM_UP else _DESCENDING_HEAT, 0
     period = 1 + fit.size // _MEMBERS_A_REFIT
-    for level in range(len(tally.fewest_bits) if mode == PROFILE else 0):
-        rebuild(chain.fit, level, ridge_at(chain, level, state.step))
-        _tune(chain)
-        _keep_if_best(chain, tally)
-    if mode <= DESCEND:
+    if mode == PROFILE:
+        _profile(chain, tally)
+    elif mode <= DESCEND:
         _tune(chain)
     if mode == CLIMB:
         _climb(chain, tally)
@@ -131,12 +133,29 @@ def _sweep(chain: Chain, owners: Array, moves_settings: bool) -> None:
 
 
 @routine
+def _profile(chain: Chain, tally: Tally) -> None:
+    lowest = np.inf
+    for level in range(len(tally.fewest_bits)):
+        rebuild(chain.fit, level, ridge_at(chain, level, chain.state.step))
+        if level == 0:
+            _tune(chain)
+        elif total_bits(chain) < lowest + _HOPELESS:
+            _tune_by(chain, _SHORT_STEP)  # the last level's variance is near
+        lowest = min(lowest, _keep_if_best(chain, tally))
+
+
+@routine
 def _tune(chain: Chain) -> None:
     """Move the prior variance to its best, by long steps and then short ones."""
-    for length in 8, 2:
-        for sign in 1, -1:
-            while try_setting(chain, chain.fit.state.level, chain.state.step + sign * length):
-                pass
+    _tune_by(chain, _LONG_STEP)
+    _tune_by(chain, _SHORT_STEP)
+
+
+@routine
+def _tune_by(chain: Chain, length: int) -> None:
+    for sign in 1, -1:
+        while try_setting(chain, chain.fit.state.level, chain.state.step + sign * length):
+            pass
 
 
 @routine
