@@ -27,7 +27,7 @@ def by_formula(image, guide, grouping, ridge, pilot, n_steps, covariance):
             R = 3 * R @ R - 2 * R @ R @ R
         weight = taper / (1 + len(R) - R.trace())
         for member, noise in zip(members, (R @ Y).T, strict=True):
-            sums[:, *map(slice, member, member + grouping.side)] += [weight * noise.reshape(shape), weight]
+            sums[:, *map(slice, member, member + grouping.side, strict=True)] += [weight * noise.reshape(shape), weight]
     return sums[0] / sums[1]
 
 

@@ -8,7 +8,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from sparsuit._runtime.checks import check_count, in_memory
 from sparsuit._runtime.distributed import chunk_length, is_dask, results_from
 from sparsuit._runtime.progress import counting_steps, is_shown, with_bar
 from sparsuit._runtime.types import Array, Matrix
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _CHUNK_SECONDS, _REMOTE_SECONDS = 0.05, 1.0
 _CHUNK_BYTES = 16 << 20
@@ -51,7 +48,7 @@ def chunk_size(
     return size - size % stored if size >= stored else math.ceil(stored / math.ceil(stored / size))
 
 
-def run_chunks(
+def run_chunks[Result](
     work: Callable[[Any, Array], Result],
     n_items: int,
     size: int,
@@ -96,7 +93,7 @@ def run_chunks(
                 raise
 
 
-def run_each(
+def run_each[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], *, n_jobs: int | None, progress: bool = False
 ) -> list[Result]:
     """`[work(item) for item in items]`, on threads."""

@@ -34,7 +34,7 @@ class Foreign:
         self.array, self.shape, self.ndim = array, tuple(array.shape), array.ndim
 
     @cached_property
-    def device(self) -> "Device":
+    def device(self) -> Device:
         return Device(compat.array_namespace(self.array).empty(0, dtype=self.array.dtype, device=self.array.device))
 
     @cached_property
@@ -50,16 +50,16 @@ class Foreign:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(to_host(self.array), dtype)
 
-    def __getitem__(self, key: Any) -> "Foreign":
+    def __getitem__(self, key: Any) -> Foreign:
         if isinstance(key[-1], np.ndarray):
             return Foreign(self.device.xp.take(self.array, self.device.put(key[-1]), axis=-1))
         return Foreign(self.array[key])
 
-    def reshape(self, shape: tuple[int, ...]) -> "Foreign":
+    def reshape(self, shape: tuple[int, ...]) -> Foreign:
         return Foreign(self.device.xp.reshape(self.array, shape))
 
     @property
-    def T(self) -> "Foreign":
+    def T(self) -> Foreign:
         return Foreign(self.array.mT)
 
 

@@ -15,7 +15,7 @@ class Hardware(NamedTuple):
     progress: bool = False
 
     @classmethod
-    def of(cls, n_jobs: int | None, client: Any, device: Any, progress: bool, *, home: Device | None) -> "Hardware":
+    def of(cls, n_jobs: int | None, client: Any, device: Any, progress: bool, *, home: Device | None) -> Hardware:
         """From the user's arguments. `home` is where the data is."""
         if n_jobs is not None:
             thread_count(n_jobs)  # refuses a bad one

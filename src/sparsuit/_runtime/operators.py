@@ -85,7 +85,7 @@ class Operator:
     is_complex: bool
 
     @classmethod
-    def of(cls, given: Any) -> "Operator":
+    def of(cls, given: Any) -> Operator:
         """From an operator or a matrix."""
         given = as_linear_operator(given) if is_operator(given) else given
         shape, is_complex = (int(given.shape[0]), int(given.shape[1])), np.dtype(given.dtype).kind == "c"
@@ -105,7 +105,7 @@ class Operator:
 
         return cls(on_vectors(given.matvec), on_vectors(given.rmatvec), shape, is_complex)
 
-    def on_real_unknown(self) -> "Operator":
+    def on_real_unknown(self) -> Operator:
         """The real operator that gives the measurements' real parts, and then their imaginary parts."""
         m = self.shape[0]
         return Operator(
@@ -115,7 +115,7 @@ class Operator:
             False,
         )
 
-    def scaled(self, factors: Array | float) -> "Operator":
+    def scaled(self, factors: Array | float) -> Operator:
         """With each column multiplied by its factor."""
         return Operator(
             lambda x: self.forward(x * factors), lambda y: self.adjoint(y) * factors, self.shape, self.is_complex

@@ -6,9 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 # A job that ends sooner shows nothing.
 _DELAY_SECONDS = 1
@@ -21,7 +19,7 @@ def is_shown(progress: bool) -> bool:
     return progress and os.isatty(2)
 
 
-def with_bar(finished: Iterable[Result], chunks: list[slice]) -> Iterator[Result]:
+def with_bar[Result](finished: Iterable[Result], chunks: list[slice]) -> Iterator[Result]:
     """The results of consecutive chunks, under a bar that counts their items."""
     with _watching(), _bar(total=chunks[-1].stop, unit="", unit_scale=True) as bar:
         for chunk, result in zip(chunks, finished, strict=True):

@@ -17,37 +17,37 @@ class Sets(NamedTuple):
     members: Array  # int32
 
     @classmethod
-    def of(cls, matrix: Matrix) -> "Sets":
+    def of(cls, matrix: Matrix) -> Sets:
         """The columns that each row of a sparse array stores."""
         csr = matrix.tocsr()
         return cls(csr.indptr.astype(np.int64), csr.indices.astype(np.int32, copy=False))
 
     @classmethod
-    def with_sizes(cls, sizes: Array, members: Array) -> "Sets":
+    def with_sizes(cls, sizes: Array, members: Array) -> Sets:
         starts = np.zeros(len(sizes) + 1, np.int64)
         np.cumsum(sizes, out=starts[1:])
         return cls(starts, members.astype(np.int32, copy=False))
 
     @classmethod
-    def listed(cls, parts: Sequence[Array]) -> "Sets":
+    def listed(cls, parts: Sequence[Array]) -> Sets:
         return cls.with_sizes(np.array(list(map(len, parts)), int), np.concatenate([np.zeros(0, np.int32), *parts]))
 
     @classmethod
-    def singletons(cls, count: int) -> "Sets":
+    def singletons(cls, count: int) -> Sets:
         return cls(np.arange(count + 1, dtype=np.int64), np.arange(count, dtype=np.int32))
 
     @classmethod
-    def empty(cls, count: int) -> "Sets":
+    def empty(cls, count: int) -> Sets:
         return cls(np.zeros(count + 1, np.int64), np.zeros(0, np.int32))
 
     @classmethod
-    def padded(cls, rows: Array) -> "Sets":
+    def padded(cls, rows: Array) -> Sets:
         """From the rows of an array that -1 pads."""
         is_member = rows >= 0
         return cls.with_sizes(np.count_nonzero(is_member, axis=1), rows[is_member])
 
     @classmethod
-    def join(cls, parts: Sequence["Sets"]) -> "Sets":
+    def join(cls, parts: Sequence[Sets]) -> Sets:
         sizes = np.concatenate([part.sizes for part in parts])
         return cls.with_sizes(sizes, np.concatenate([part.members for part in parts]))
 
@@ -62,11 +62,11 @@ class Sets(NamedTuple):
     def at(self, index: int) -> Array:
         return self.members[self.starts[index] : self.starts[index + 1]]
 
-    def take(self, order: Array) -> "Sets":
+    def take(self, order: Array) -> Sets:
         sizes = self.starts[order + 1] - self.starts[order]
         return Sets.with_sizes(sizes, self.members[_ranges(self.starts[order], sizes)])
 
-    def transposed(self, n_members: int) -> "Sets":
+    def transposed(self, n_members: int) -> Sets:
         """For each member, the sets that hold it."""
         holders = Sets(np.zeros(n_members + 1, np.int64), np.empty_like(self.members))
         _transpose(self, holders)

@@ -1,11 +1,11 @@
 """Names for the array types that signatures use."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 #: A NumPy array or a SciPy sparse array.
-Matrix: TypeAlias = Any
+type Matrix = Any
 #: One element of a structured array. Kernels change its fields in place.
-Record: TypeAlias = Any
+type Record = Any

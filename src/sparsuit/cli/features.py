@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
 
 class Features(NamedTuple):
-    numbers: "Table"
+    numbers: Table
     factors: dict[str, Any]  # each one's cells
     order: list[int]  # of the numbers and then the factors, as they stand in the file
 
     @classmethod
-    def of(cls, run: Run, table: "Table", source: str, coded: Collection[str]) -> "Features":
+    def of(cls, run: Run, table: Table, source: str, coded: Collection[str]) -> Features:
         """`coded` names columns of numbers that are factors too."""
         import numpy as np
         from scipy import sparse
@@ -67,7 +67,7 @@ class Features(NamedTuple):
             raise ValueError(f"--keep {column} is not one of the features of {source}")
         return [self.order.index(at) if self.factors else at for at in self.numbers.places(column)]
 
-    def like(self, table: "Table", source: str) -> "Features":
+    def like(self, table: Table, source: str) -> Features:
         """The same features of another table."""
         from sparsuit.io.matching import with_columns_of
 
@@ -90,9 +90,7 @@ def _repeats(cells: Any) -> bool:
     return len(set(filled)) <= len(filled) / 2
 
 
-def _take_factors(
-    table: "Table", names: list[str], known: dict[str, Any] | None = None
-) -> tuple[dict[str, Any], "Table"]:
+def _take_factors(table: Table, names: list[str], known: dict[str, Any] | None = None) -> tuple[dict[str, Any], Table]:
     """Levels that differ only in case or spacing are spelled alike, and as in the `known` factors."""
     import numpy as np
 

@@ -20,7 +20,7 @@ def hardware_options(work: Callable[..., None]) -> Callable[..., None]:
     @click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, such as tcp://host:8786.")
     @click.option("--device", metavar="NAME", help="Work on a GPU: cuda or cuda:N.")
     @functools.wraps(work)
-    def connected(run: "Run", scheduler: str | None, device: str | None, **own: Any) -> None:
+    def connected(run: Run, scheduler: str | None, device: str | None, **own: Any) -> None:
         with _client(scheduler) if scheduler else contextlib.nullcontext() as client:
             work(run, hardware={"n_jobs": run.n_jobs, "client": client, "device": device}, **own)
 

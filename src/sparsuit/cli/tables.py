@@ -51,7 +51,7 @@ class Reader:
     rows: Any
     dropped: Collection[str] = ()  # before the table was turned
 
-    def read(self, source: str, *, labels: str | None = None, drop: Collection[str] = (), **options: Any) -> "Table":
+    def read(self, source: str, *, labels: str | None = None, drop: Collection[str] = (), **options: Any) -> Table:
         """With samples in rows. The shape of `labels` can decide how an array of three dimensions is read.
 
         A file that is turned loses the samples that `drop` names, since they are its columns.
@@ -76,7 +76,7 @@ class Reader:
         self.run.say("; ".join([f"Read {source}: {size}", *table.notes]) + ".")
         return table
 
-    def take(self, table: "Table", source: str, column: str, role: str) -> tuple[Any, "Table"]:
+    def take(self, table: Table, source: str, column: str, role: str) -> tuple[Any, Table]:
         """The labels or the target, and the table without them."""
         import numpy as np
 
@@ -94,12 +94,12 @@ class Reader:
             values = np.array([spelling[label] for label in values.tolist()])
         return values, table
 
-    def features(self, table: "Table", drop: Collection[str]) -> "Table":
+    def features(self, table: Table, drop: Collection[str]) -> Table:
         """The table without its dropped and its empty columns, saying that its text is left out too."""
         self.numbers(table := self.trimmed(table, drop))
         return table
 
-    def trimmed(self, table: "Table", drop: Collection[str]) -> "Table":
+    def trimmed(self, table: Table, drop: Collection[str]) -> Table:
         """The table without its dropped and its empty columns."""
         import numpy as np
 
@@ -114,7 +114,7 @@ class Reader:
             table = table.select(np.delete(np.arange(table.values.shape[1]), empty))
         return table
 
-    def numbers(self, table: "Table") -> Any:
+    def numbers(self, table: Table) -> Any:
         """The table's values, saying which columns are not among them."""
         from sparsuit.io.table import listed
 
@@ -124,14 +124,14 @@ class Reader:
             raise ValueError("the table has no column of numbers")
         return table.values
 
-    def report(self, source: str, before: "Table", after: "Table") -> "Table":
+    def report(self, source: str, before: Table, after: Table) -> Table:
         """`after`, saying what lining it up with another table has left out."""
         for note in after.notes if after is not before else ():
             self.run.say(f"In {source}, {note}.")
         return after
 
 
-def starts_with_row_numbers(table: "Table") -> bool:
+def starts_with_row_numbers(table: Table) -> bool:
     from sparsuit._runtime.checks import dense
     from sparsuit.io.headings import counts_rows
 
@@ -140,11 +140,11 @@ def starts_with_row_numbers(table: "Table") -> bool:
     return counts_rows(dense(table.values[:, :1]).ravel()) and not _MEASURED_COUNT.fullmatch(table.feature_names()[0])
 
 
-def row_names(table: "Table") -> list[str]:
+def row_names(table: Table) -> list[str]:
     return table.row_names or [str(number) for number in range(table.values.shape[0])]
 
 
-def check_complete(source: str, table: "Table", *, allows_gaps: bool = False) -> None:
+def check_complete(source: str, table: Table, *, allows_gaps: bool = False) -> None:
     """Raise at the first cell that holds no finite number, in the file's own terms."""
     import numpy as np
     from scipy import sparse
@@ -160,7 +160,7 @@ def check_complete(source: str, table: "Table", *, allows_gaps: bool = False) ->
         raise no_value(source, table, row, table.describe_place(column), is_infinite=np.isinf(values[first]))
 
 
-def no_value(source: str, table: "Table", row: int, column: str, *, is_infinite: bool = False) -> ValueError:
+def no_value(source: str, table: Table, row: int, column: str, *, is_infinite: bool = False) -> ValueError:
     name = f" ({table.row_names[row]})" if table.row_names else ""
     return ValueError(
         f"{source} has {'an infinite' if is_infinite else 'no'} value in data row {row + 1}{name}, {column}; "

@@ -88,7 +88,7 @@ def fit_subspaces(
         is_inlier = fits
     # Pieces of one subspace can also be told apart, but only by offsets or by small angles.
     is_clear = (best.other > _OBVIOUS_DISTANCE) & (best.other > _OBVIOUS_RATIO * best.own)
-    is_obvious = not best.affine and is_clear.mean() > _OBVIOUS_SHARE
+    is_obvious = not best.affine and bool(is_clear.mean() > _OBVIOUS_SHARE)
     return FittedUnion(union, float(np.mean(best.own < best.other)), limit, is_obvious)
 
 

@@ -21,7 +21,7 @@ class Span(NamedTuple):
     weights: Array  # (n_points, rank): the combination of the points that each axis is
 
     @classmethod
-    def of(cls, points: Matrix) -> "Span | None":
+    def of(cls, points: Matrix) -> Span | None:
         """None where it would not be much faster, or not as accurate."""
         if sparse.issparse(points) or points.shape[1] < _FEATURES_EACH * len(points):
             return None

@@ -34,7 +34,7 @@ class View:
     n_jobs: int | None
 
     @classmethod
-    def of(cls, points: Matrix, size: int, *, affine: bool, rank: int, seed: int, n_jobs: int | None) -> "View":
+    def of(cls, points: Matrix, size: int, *, affine: bool, rank: int, seed: int, n_jobs: int | None) -> View:
         """A view of up to `size` distinct points, drawn at random if there are more."""
         rng, n = np.random.default_rng(seed), points.shape[0]
         spare = size + SPARE_POINTS
@@ -78,11 +78,11 @@ class View:
     def clip(self, dimension: float) -> float:
         return min(float(dimension), 0.95 * len(self._principal[1]))
 
-    def without(self, is_dropped: Array) -> "View":
+    def without(self, is_dropped: Array) -> View:
         place = np.append(np.where(is_dropped, -1, np.cumsum(~is_dropped) - 1), -1)
         return replace(self, points=self.points[~is_dropped], kept=self.kept[~is_dropped], owner=place[self.owner])
 
-    def gaussian_twin(self, seed: int) -> "View":
+    def gaussian_twin(self, seed: int) -> View:
         """As many points with the same mean and covariance, in one cloud."""
         coordinates = self._principal[0]
         mean = coordinates.mean(axis=0)

@@ -47,7 +47,7 @@ def structured_signal(structure: Structure, n_blocks: int, *, connected: bool = 
         limit = prices.min() + 1 + _ROUNDING if connected and step else np.inf
         if len(choices := np.flatnonzero((prices <= limit) & np.isfinite(prices))) == 0:
             raise ValueError(f"n_blocks is {n_blocks}, but {step} blocks already cover every feature")
-        growth.add(rng.choice(choices))
+        growth.add(int(rng.choice(choices)))
     n = structure.n_features
     return growth.covered * rng.uniform(0.5, 1.5, n) * rng.choice([-1, 1], n)
 

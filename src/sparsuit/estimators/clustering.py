@@ -30,7 +30,7 @@ from sparsuit.estimators.hardware import RunsAnywhere
 from sparsuit.estimators.inputs import for_validation
 
 
-def _has_points(estimator: "SubspaceClustering") -> bool:
+def _has_points(estimator: SubspaceClustering) -> bool:
     return not (isinstance(estimator.affinity, str) and estimator.affinity == "precomputed")
 
 

@@ -43,7 +43,7 @@ class Rows(NamedTuple):
     weights: Array
     extra: Array | None  # an exposure or a stratum
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> Rows:
         extra = None if self.extra is None else self.extra[rows]
         return Rows(self.cells.take(rows), self.y[rows], self.weights[rows], extra)
 
@@ -135,7 +135,7 @@ class StructuredModel(SelectorMixin, Findings, BaseEstimator, ABC):
         strata = np.asarray(y)[used] if is_classifier(self) else None
         blank = clone(copy.copy(self).set_params(cv=cv, n_jobs=1, progress=False))
 
-        def refit(seed: int) -> "StructuredModel":
+        def refit(seed: int) -> StructuredModel:
             size = int(_RESAMPLED * len(used))
             drawn = resample(used, replace=False, n_samples=size, stratify=strata, random_state=seed)
             return clone(blank).fit(X, y, weights * np.bincount(drawn, minlength=len(y)), **others)

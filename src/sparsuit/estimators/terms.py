@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     numbers: Matrix  # NaN where a cell is empty, and 0 in a column of text
     texts: dict[int, Array]  # by column
 
-    def take(self, rows: Array) -> "Cells":
+    def take(self, rows: Array) -> Cells:
         if len(rows) == self.numbers.shape[0] and (np.diff(rows) == 1).all():
             return self
         return Cells(self.numbers[rows], {at: cells[rows] for at, cells in self.texts.items()})
@@ -114,7 +114,7 @@ class Terms(NamedTuple):
     scales: Array | None = None  # standard deviations
 
     @classmethod
-    def fit(cls, cells: Cells, weights: Array) -> tuple["Terms", Matrix]:
+    def fit(cls, cells: Cells, weights: Array) -> tuple[Terms, Matrix]:
         """Also the matrix of these cells. Its `means` and `scales` are still to be set."""
         levels = {at: _levels_of(texts) for at, texts in cells.texts.items()}
         counts = np.ones(cells.numbers.shape[1], int)

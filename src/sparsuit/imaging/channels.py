@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     sides: tuple[int, ...]
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], channel_axis: int | None) -> "Layout":
+    def of(cls, shape: tuple[int, ...], channel_axis: int | None) -> Layout:
         if channel_axis is None:
             is_last, is_first = (len(split_shape(each)[0]) < len(shape) for each in (shape, shape[::-1]))
             axis = len(shape) - 1 if is_last else 0 if is_first else None

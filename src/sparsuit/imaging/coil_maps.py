@@ -51,11 +51,11 @@ def _full_centre(mask: Array) -> tuple[slice, ...]:
         for axis, end in np.ndindex(mask.ndim, 2):
             wider = bounds.copy()
             wider[axis, end] = np.clip(wider[axis, end] + (1 if end else -1), 0, mask.shape[axis])
-            if np.ptp(wider[axis]) <= _CALIBRATION and mask[*map(slice, *wider.T)].all():
+            if np.ptp(wider[axis]) <= _CALIBRATION and mask[*map(slice, *wider.T, strict=True)].all():
                 bounds = wider
     if np.ptp(bounds, axis=1).min() < _LEAST_CALIBRATION:
         raise ValueError(
             f"coil maps need a fully sampled centre of {_LEAST_CALIBRATION} samples a side, in the middle of k-space, "
             f"but it has only {' x '.join(map(str, np.ptp(bounds, axis=1)))}; give the maps"
         )
-    return tuple(map(slice, *bounds.T))
+    return tuple(map(slice, *bounds.T, strict=True))

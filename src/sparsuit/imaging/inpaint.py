@@ -83,7 +83,7 @@ def _fill(channels: Array, known: Array, n_jobs: int | None, progress: bool) -> 
         channel[...] = _smooth_fill(channel, mask)
     is_deep = ~ndimage.maximum_filter(known, (1, *(_DEEP,) * (known.ndim - 1)))
     if is_deep.any():
-        coarse, coarse_known = map(np.array, zip(*map(_half_size, channels, known), strict=True))
+        coarse, coarse_known = map(np.array, zip(*map(_half_size, channels, known, strict=True), strict=True))
         _fill(coarse, coarse_known, n_jobs, False)
         for channel, mask, small in zip(channels, known, coarse, strict=True):
             enlarged = ndimage.zoom(small, 2, order=3, mode="nearest", grid_mode=True)[tuple(map(slice, mask.shape))]

@@ -76,7 +76,7 @@ def enlarge(
         if noise > _UNDERSTATED * found.noise:
             found = run(y, noise=noise)
     margins = (np.array(kernel.shape) - 1) // 2
-    inner = found.image[*map(slice, margins, margins + sides)]
+    inner = found.image[*map(slice, margins, margins + sides, strict=True)]
     inner = np.minimum(inner, white) if is_saturated.any() else inner
     return found._replace(image=inner[..., 0] if axis is None else np.moveaxis(inner, -1, axis))
 

@@ -33,7 +33,7 @@ class _Companion(NamedTuple):
     column: str | None
 
     @classmethod
-    def named(cls, data: str, given: str) -> "_Companion | None":
+    def named(cls, data: str, given: str) -> _Companion | None:
         """From `FILE`, `FILE:NAME`, `FILE:NAME:COLUMN`, or the name of an array beside the data."""
         (path, name), (outer, _, column) = split_source(given), given.rpartition(":")
         if path.is_file():

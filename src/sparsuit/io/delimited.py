@@ -66,7 +66,7 @@ def _parse_regular(text: Text, layout: Layout) -> Any:
     n_above = sum(1 for _ in csv.reader(above, delimiter=layout.delimiter))  # a broken heading counts once
     try:
         frame = _parse(text, layout, layout.delimiter, skiprows=n_above)
-    except (pd.errors.ParserError, pd.errors.EmptyDataError):
+    except pd.errors.ParserError, pd.errors.EmptyDataError:
         return None
     numeric = [at for at in layout.numeric if at not in _typed_names(layout)]
     if frame.shape[1] != layout.width or not numeric or any(frame[at].dtype.kind not in "biuf" for at in numeric):

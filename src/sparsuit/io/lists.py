@@ -29,7 +29,7 @@ class Features:
     def __init__(self, count: int, names: Sequence[str] | None) -> None:
         self.count, self._index, self._known = count, NameIndex(names or ()), dict[str, bool]()
 
-    def by_number(self) -> "Features":
+    def by_number(self) -> Features:
         return Features(self.count, [str(at) for at in range(self.count)])
 
     def has(self, cell: str) -> bool:

@@ -169,10 +169,10 @@ def tree_from(path: Path, rows: list[Record], features: Features, names: list[st
         raise ValueError(f"{path}, line {line}: {cell!r} is neither a feature's name nor its number")
 
     lines = [row.line for row in rows] * (len(columns[0]) // len(rows))
-    parents = list(map(place, columns[-1], lines))
+    parents = list(map(place, columns[-1], lines, strict=True))
     if len(columns) == 1:
         return Tree(parents)
-    nodes = list(map(place, columns[0], lines))
+    nodes = list(map(place, columns[0], lines, strict=True))
     if len(columns) > 2 or len(set(nodes)) < len(nodes) or not set(nodes) <= set(range(features.count)):
         raise ValueError(f"{path} must have each node once, by name or by number from 0, and then its parent")
     in_order = np.full(features.count, -1)

@@ -43,7 +43,7 @@ class Picture:
     details: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, pixels: Array, *, has_opacity: bool = False) -> "Picture":
+    def of(cls, pixels: Array, *, has_opacity: bool = False) -> Picture:
         """With the axes that `imaging` assumes."""
         sides, _ = split_shape(pixels.shape)
         axes = ("Q" * len(sides) + "ZYX")[-len(sides) :] + "S" * (len(sides) < pixels.ndim)
@@ -64,7 +64,7 @@ class Picture:
     def opacity(self) -> Array | None:
         return self.pixels[..., -1] if self.has_opacity else None
 
-    def with_colours(self, colours: Array, *, keeps_opacity: bool = True) -> "Picture":
+    def with_colours(self, colours: Array, *, keeps_opacity: bool = True) -> Picture:
         if self.has_opacity and keeps_opacity:
             return replace(self, pixels=np.concatenate([colours, self.pixels[..., -1:]], axis=-1))
         if colours.shape[-1] == 1 and (self.has_opacity or not self.axes.endswith("S")):
@@ -83,7 +83,7 @@ class Picture:
             for place in np.ndindex(*counts)
         ]
 
-    def enlarged(self, factor: int) -> "Picture":
+    def enlarged(self, factor: int) -> Picture:
         """With each pixel of its `parts` repeated, and the resolution raised to match."""
         tiff = self.details.get("tiff", {})
         if "nifti" in self.details or tiff.get("extratags") or b"<OME" in tiff.get("description", b""):

@@ -59,7 +59,7 @@ class Table(Stored):
     #: An array's columns are known by their index from 0, and a table's by their position from 1.
     is_array: bool = True
 
-    def transposed(self) -> "Table":
+    def transposed(self) -> Table:
         names_in_text = [name for name, cells in self.row_annotations.items() if cells.tolist() == self.row_names]
         annotations = {name: cells for name, cells in self.row_annotations.items() if name not in names_in_text}
         return Table(
@@ -111,7 +111,7 @@ class Table(Stored):
             return f"column {position}"
         return f"column {position} ({name!r})" if position and self.positions else f"column {name!r}"
 
-    def take(self, column: str) -> tuple[Array, "Table"]:
+    def take(self, column: str) -> tuple[Array, Table]:
         """A column, by name or by its number in the file (1 is the first, -1 the last), and the table without it."""
         key, *others = self._require(column)
         if others:
@@ -120,11 +120,11 @@ class Table(Stored):
         cells = self._others[key] if isinstance(key, str) else dense(self._columns([key])).ravel()
         return cells, self._without([key])
 
-    def without(self, column: str) -> "Table":
+    def without(self, column: str) -> Table:
         """The table without any column of this name or number."""
         return self._without(self._require(column))
 
-    def _without(self, keys: list[int | str]) -> "Table":
+    def _without(self, keys: list[int | str]) -> Table:
         is_kept = np.ones(self.values.shape[1], bool)
         is_kept[[key for key in keys if isinstance(key, int)]] = False
         return replace(
@@ -133,7 +133,7 @@ class Table(Stored):
             row_annotations={name: cells for name, cells in self.row_annotations.items() if name not in keys},
         )
 
-    def select(self, places: Array) -> "Table":
+    def select(self, places: Array) -> Table:
         """The table with only these columns of `values`."""
         return replace(
             self,

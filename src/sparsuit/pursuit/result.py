@@ -43,7 +43,7 @@ class Codes(NamedTuple):
     def starts(self) -> Array:
         return np.concatenate([[0], np.cumsum(self.sizes)])
 
-    def take(self, order: Array) -> "Codes":
+    def take(self, order: Array) -> Codes:
         """The vectors at `order`."""
         entries = entries_of(self.sizes, order)
         return Codes(self.sizes[order], self.atoms[entries], self.coef[entries])
@@ -76,14 +76,14 @@ class Outcome(NamedTuple):
     stop: Array
 
     @classmethod
-    def join(cls, parts: Iterable["Outcome"]) -> "Outcome":
+    def join(cls, parts: Iterable[Outcome]) -> Outcome:
         arrays = join_parts(
             (norm, stop, *codes, *((paths.n_steps, *paths.codes) if paths else ()))
             for codes, paths, norm, stop in parts
         )
         return cls(Codes(*arrays[2:5]), Paths(arrays[5], Codes(*arrays[6:])) if arrays[5:] else None, *arrays[:2])
 
-    def take(self, order: Array) -> "Outcome":
+    def take(self, order: Array) -> Outcome:
         paths = None
         if self.paths is not None:
             n_steps, codes = self.paths

@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
     head_start: float = SLIGHT_BITS  # by which a later candidate must predict better
     has_settled: bool = True
     supports: Sets | None = None  # drawn from the posterior
-    validate: Callable[["Scored"], Array] | None = None  # from its score, the errors that a dearer test leaves it
+    validate: Callable[[Scored], Array] | None = None  # from its score, the errors that a dearer test leaves it
     details: Any = None  # what the method needs to go on from here
 
 

@@ -91,7 +91,7 @@ class Whitened(NamedTuple):
     ridge: float  # a first guess
 
     @classmethod
-    def of(cls, task: Task, pursued: Pursued) -> "Whitened":
+    def of(cls, task: Task, pursued: Pursued) -> Whitened:
         m, size = task.n_measurements, len(pursued.features)
         variances = pursued.residual_power * m / max(m - size, 1)
         is_known = task.noise is not None and bool((task.noise**2 > 1e-12 * task.power).all())

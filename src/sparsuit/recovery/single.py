@@ -106,7 +106,10 @@ def _by_neighbors(task: Task, pursued: Pursued, noise: Array) -> _Local:
     has_stand_ins = bool(outside[norms > 0].min(initial=1) < _STAND_IN * expected)
     is_other = norms > 0
     is_other[near.columns] = False
-    scores, luck = near.correlations[:, is_other] ** 2 / (outside**2 * variance)[is_other], 2 / max(is_other.sum(), 1)
+    scores, luck = (
+        near.correlations[:, is_other] ** 2 / (outside**2 * variance)[is_other],
+        2 / max(int(is_other.sum()), 1),
+    )
     hides_signal = scores.sum() > scores.size * (1 + 4 * np.sqrt(luck + 2 / whitened.signal.shape[1]))
     covariance = None
     if len(whitened.signal) == 1 and len(norms) == sampler.dictionary.stride and norms[near.columns].all():

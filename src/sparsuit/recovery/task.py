@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from sparsuit.pursuit.problem import Problem
 from sparsuit.recovery.estimate import CLEAR_BITS, Estimate, Scored
 from sparsuit.structures.base import Structure
 from sparsuit.structures.unstructured import Unstructured
-
-Value = TypeVar("Value")
 
 # Columns whose norms differ by less than this factor are taken to be alike.
 _UNEVEN = 2.0
@@ -30,7 +28,7 @@ class Shared:
         self.problem, self.structure, self.positive = problem, structure, positive
         self._made: dict[Any, Any] = {}
 
-    def once(self, make: Callable[..., Value], *arguments: Any) -> Value:
+    def once[Value](self, make: Callable[..., Value], *arguments: Any) -> Value:
         """`make(self, *arguments)`. Two threads may both make it, and either's will do."""
         key = make, *(id(each) if isinstance(each, Structure) else each for each in arguments)
         if key not in self._made:
@@ -68,7 +66,7 @@ class Shared:
         matrix = self.problem.matrices[index]
         return matrix if self.problem.has_operators else Operator.of(matrix)
 
-    def with_matrix(self, matrix: Matrix) -> "Shared":
+    def with_matrix(self, matrix: Matrix) -> Shared:
         """For the same signals, with other unknowns, which have no structure."""
         no_signals = np.zeros((matrix.shape[0], self.problem.signals_per_task), self.problem.dtype)
         return Shared(Problem(matrix, no_signals, shared_support=True), Unstructured(matrix.shape[1]))
@@ -89,7 +87,7 @@ class Task:
         self.power = np.mean(np.abs(self.signals) ** 2, axis=1)
         self.encoding = shared.problem.encoding._replace(signals_per_task=len(self.kept))
 
-    def under(self, other: Shared) -> "Task":
+    def under(self, other: Shared) -> Task:
         """The same signals, in another problem."""
         task = copy.copy(self)
         task.shared = other

@@ -22,14 +22,14 @@ class Spread(NamedTuple):
     background_deviations: Array  # of a standardised coefficient, for each output
     inverse_scales: Array  # of every column; 0 if it has no background
 
-    def in_units(self, scales: Array) -> "Spread":
+    def in_units(self, scales: Array) -> Spread:
         """From standardised coefficients."""
         own = scales[self.columns, None]
         return self._replace(
             backgrounds=self.backgrounds / own, effects=self.effects / own, deviations=self.deviations / own
         )
 
-    def mixed(self, matrix: Array) -> "Spread":
+    def mixed(self, matrix: Array) -> Spread:
         """For the outputs `coef @ matrix`."""
         return self._replace(
             backgrounds=self.backgrounds @ matrix,

@@ -64,7 +64,7 @@ class Loss(ABC):
         """The columns that every model has: the intercept first."""
         return np.ones((len(self.weights), 1))
 
-    def adapted(self, scores: Array, precisions: Array | float) -> "Loss":
+    def adapted(self, scores: Array, precisions: Array | float) -> Loss:
         """With its own parameters fitted to these scores, each of which was predicted without its row.
 
         Their errors have these relative `precisions`.

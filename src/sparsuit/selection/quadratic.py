@@ -107,7 +107,7 @@ class Quadratic:
         rest = self.response - self.design.predict(coef)
         return self.response - self.whiten(rest) / self.roots[:, None]
 
-    def agrees_with(self, other: "Quadratic", scores: Array, members: Array) -> bool:
+    def agrees_with(self, other: Quadratic, scores: Array, members: Array) -> bool:
         """Whether the two would judge features alike, near these scores. `members` are the columns of a support."""
         if self.mixing.shape != other.mixing.shape or abs(self.inflation / other.inflation - 1) > _SAME_EVIDENCE:
             return False

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,6 @@ from sparsuit.selection.short_list import short_list
 from sparsuit.selection.walk import Walk
 from sparsuit.structures.base import CompiledStructure, Structure
 from sparsuit.structures.unstructured import Unstructured
-
-Result = TypeVar("Result")
 
 # More confounders than this share of the rows mean that the kept columns are made from the others, as components are.
 _CONFOUNDING = 0.05
@@ -99,7 +97,7 @@ class Selector:
 
         return self._run(work, False)
 
-    def _run(self, work: Callable[[], Result], progress: bool) -> Result:
+    def _run[Result](self, work: Callable[[], Result], progress: bool) -> Result:
         """Compiled calls are short, so this thread hears Ctrl-C, unless they call Python back."""
 
         def task(_: slice, cancelled: Array) -> Result:

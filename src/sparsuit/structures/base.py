@@ -64,7 +64,7 @@ class Structure(Stored, ABC):
             make_moves(make_costs(nothing, nothing), sets, self.n_features, drops_features=False), self.complexity
         )
 
-    def bind(self, n_features: int, feature_names: Sequence[Hashable] | None = None) -> "Structure":
+    def bind(self, n_features: int, feature_names: Sequence[Hashable] | None = None) -> Structure:
         """This structure for a data set: its size checked or filled in, and names made indices."""
         if n_features != self.n_features:
             raise ValueError(f"the structure has {self.n_features} features, but the data has {n_features}")

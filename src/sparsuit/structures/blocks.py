@@ -97,7 +97,7 @@ class Blocks(CompiledStructure):
         return self._code.matrix
 
     @cached_property
-    def _code(self) -> "_Code":
+    def _code(self) -> _Code:
         """Built on first use, since members that look like huge indices may be names, such as gene IDs."""
         names = self._member_names
         return self._build(None if names is None else {name: [at] for at, name in enumerate(names)})
@@ -105,7 +105,7 @@ class Blocks(CompiledStructure):
     def _members(self) -> Any:
         return list(dict.fromkeys(member for members in self._given.values() for member in members))
 
-    def _build(self, places: Mapping[Hashable, list[int]] | None) -> "_Code":
+    def _build(self, places: Mapping[Hashable, list[int]] | None) -> _Code:
         sets = list(self._given.values())
         if places is not None:
             sets = [[place for name in members for place in places[name]] for members in sets]

@@ -141,7 +141,9 @@ class WaveletTree(Tree):
         orientations = list(itertools.product((0, 1), repeat=len(self.shape)))[1:]
         self.places = [[tuple(map(slice, corner))]]
         for side in sides:
-            self.places.append([tuple(map(slice, corner * way, corner * way + side)) for way in orientations])
+            self.places.append(
+                [tuple(map(slice, corner * way, corner * way + side, strict=True)) for way in orientations]
+            )
             corner = corner + side
 
         nodes = np.arange(math.prod(self.layout)).reshape(self.layout)

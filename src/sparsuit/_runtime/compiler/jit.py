@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numba
 from numba.core import compiler, compiler_machinery, event, lowering, typed_passes, types
@@ -11,8 +11,6 @@ from numba.core.types.misc import unliteral
 from sparsuit._runtime.compiler.cache import KernelCache, source_stamp
 from sparsuit._runtime.progress import announce_compiling
 from sparsuit._runtime.types import Array
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _pipeline(*attributes: str) -> type:
@@ -60,7 +58,7 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     if numba.config.DISABLE_JIT:
         return cast(Function, _refuse_to_interpret)
@@ -76,17 +74,17 @@ def _refuse_to_interpret(*_: Any) -> NoReturn:
     raise RuntimeError("sparsuit's kernels run only when compiled; unset NUMBA_DISABLE_JIT")
 
 
-def lanes_kernel(function: Function) -> Function:
+def lanes_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` whose loops are compiled as written, since they already work on lanes."""
     return kernel(function, pipeline_class=_AS_WRITTEN)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a piece of a kernel's hot path. Like the rest below, only compiled code may call it."""
     return _with_wide_integers(numba.njit(**INLINE_OPTIONS)(function))
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a piece of a kernel that is large or seldom run, and keep it out of its callers."""
     return _with_wide_integers(numba.njit(**_INTERNAL, pipeline_class=_APART_AS_WRITTEN)(function))
 
@@ -103,12 +101,12 @@ def _with_wide_integers(compiled: Any) -> Any:
     return compiled
 
 
-def plain(function: Function) -> Function:
+def plain[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a `routine` that wants LLVM to vectorise its loops, or calls NumPy."""
     return numba.njit(**_INTERNAL | {"_nrt": True}, pipeline_class=_APART)(function)
 
 
-def view(function: Function) -> Function:
+def view[Function: Callable[..., Any]](function: Function) -> Function:
     """Paste a function into its callers. One that returns a reference needs this."""
     return numba.njit(inline="always")(function)
 

@@ -4,7 +4,7 @@ Only this file knows whether a matrix is dense (an array from `padded_zeros`) or
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -23,12 +23,12 @@ class SparseRows(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, matrix: Matrix, dtype: type = np.float64) -> "SparseRows":
+    def of(cls, matrix: Matrix, dtype: type = np.float64) -> SparseRows:
         csr = matrix.tocsr()
         return cls(csr.indptr.astype(np.int64), csr.indices.astype(np.int32), csr.data.astype(dtype))
 
 
-Rows: TypeAlias = Any
+type Rows = Any
 
 
 @inline

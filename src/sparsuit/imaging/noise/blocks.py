@@ -27,7 +27,7 @@ class Blocks(NamedTuple):
     centres: Array  # (n_blocks, n_sides)
     redundancy: float  # how many of them are worth one that shares no pixels
 
-    def take(self, rows: Array) -> "Blocks":
+    def take(self, rows: Array) -> Blocks:
         return Blocks(self.means[rows], self.cosines[rows], self.centres[rows], self.redundancy)
 
     @property

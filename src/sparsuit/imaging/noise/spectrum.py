@@ -53,7 +53,7 @@ class Spectrum(NamedTuple):
         shares = np.maximum(self.variances / self.variances.mean(), _LEAST_SHARE).ravel()[frequency_order(shape)]
         return (cosine_basis(shape).T * shares) @ cosine_basis(shape) * self.area**_AREA_POWER
 
-    def lower_half(self) -> "Spectrum":
+    def lower_half(self) -> Spectrum:
         """That of the image's lower half of frequencies along each side."""
         return Spectrum(ndimage.map_coordinates(self.variances, np.indices(self.variances.shape) / 2, order=1))
 

@@ -50,7 +50,7 @@ class Measurements:
         image = self._operator.adjoint(values)
         return image if self.is_complex else np.ascontiguousarray(image.real)
 
-    def of(self, image: Array) -> "Measurements":
+    def of(self, image: Array) -> Measurements:
         """All the same measurements, of another image, and without noise."""
         other = copy.copy(self)
         other.y = self.forward(image)

@@ -25,7 +25,7 @@ class ImageProblem(NamedTuple):
     shape: tuple[int, ...]
     by_colour: tuple[Operator, Array] | None  # the operator and the columns of y, if each colour was measured alone
 
-    def without(self, is_dropped: Array) -> "ImageProblem":
+    def without(self, is_dropped: Array) -> ImageProblem:
         kept, usable = ~is_dropped, self.usable[~is_dropped[self.usable]]
         return self._replace(operator=_weighted(self.operator, kept), y=self.y * kept, usable=usable)
 

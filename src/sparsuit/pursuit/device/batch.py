@@ -62,7 +62,7 @@ class Batch(NamedTuple):
     observed: Tensor | None
     own: Tensor | None  # for self-expression, the atom that each signal is
 
-    def take(self, xp: Any, rows: Tensor) -> "Batch":
+    def take(self, xp: Any, rows: Tensor) -> Batch:
         return Batch._make(None if field is None else xp.take(field, rows, axis=0) for field in self)
 
 

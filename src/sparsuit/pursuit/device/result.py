@@ -21,14 +21,14 @@ class Piece(NamedTuple):
     stop: Array
 
     @classmethod
-    def of(cls, numbers: Array, outcome: Outcome) -> "Piece":
+    def of(cls, numbers: Array, outcome: Outcome) -> Piece:
         codes = outcome.codes
         is_used = np.arange(codes.sizes.max(initial=0)) < codes.sizes[:, None]
         atoms, coef = np.zeros(is_used.shape, np.int64), np.zeros(is_used.shape, codes.coef.dtype)
         atoms[is_used], coef[is_used] = codes.atoms, codes.coef.ravel()
         return cls(numbers, codes.sizes.astype(np.int64), atoms, coef, outcome.residual_norm, outcome.stop)
 
-    def take(self, device: Device, rows: Array) -> "Piece":
+    def take(self, device: Device, rows: Array) -> Piece:
         places = device.put(rows)
         return Piece._make([*(device.xp.take(field, places, axis=0) for field in self[:-1]), self.stop[rows]])
 

@@ -24,7 +24,7 @@ class Found(NamedTuple):
     summaries: Array
 
     @classmethod
-    def of(cls, answers: Answers, count: int, path: PathFitter | None) -> "Found":
+    def of(cls, answers: Answers, count: int, path: PathFitter | None) -> Found:
         """The first `count` answers."""
         summaries = answers.summaries[:count]
         sizes = summaries["size"].copy()
@@ -35,13 +35,13 @@ class Found(NamedTuple):
         return cls(outcome, features["block"].copy(), summaries)
 
     @classmethod
-    def join(cls, parts: Iterable["Found"]) -> "Found":
+    def join(cls, parts: Iterable[Found]) -> Found:
         parts = list(parts)
         if len(parts) == 1:
             return parts[0]
         return cls(Outcome.join(part.outcome for part in parts), *join_parts(part[1:] for part in parts))
 
-    def take(self, order: Array) -> "Found":
+    def take(self, order: Array) -> Found:
         blocks = self.blocks[entries_of(self.outcome.codes.sizes, order)]
         return Found(self.outcome.take(order), blocks, self.summaries[order])
 

@@ -71,7 +71,7 @@ class Start(NamedTuple):
     dearest: float
 
     @classmethod
-    def of(cls, pricing: Pricing) -> "Start":
+    def of(cls, pricing: Pricing) -> Start:
         moves, prices = pricing.moves, Growth(pricing).prices
         dearest = float(prices.max(initial=0, where=np.isfinite(prices)))
         return cls(pricing, find_runs(moves.blocks), prices, np.inf if pricing.complexity else dearest)

@@ -29,7 +29,7 @@ class Levels(NamedTuple):
     stay: float = 0.9  # the chance that neighbors are on or off together: runs and blobs of about ten across
 
     @property
-    def thin(self) -> "Levels":
+    def thin(self) -> Levels:
         """For strokes and curves, half of whose neighbors are off."""
         return self._replace(stay=0.5)
 

@@ -25,7 +25,7 @@ class Measurement(NamedTuple):
     norms: Array  # what the columns were divided by; infinite for a column of zeros
 
 
-def settings(task: Task, as_given: bool) -> Iterator["Setting"]:
+def settings(task: Task, as_given: bool) -> Iterator[Setting]:
     """Those worth running, the quickest first. Only a small matrix can have a variance for each feature."""
     shared = task.shared
     m, n = shared.problem.matrices[0].shape
@@ -104,7 +104,7 @@ class Setting:
     def is_exact(self) -> bool:
         return isinstance(self.steps[0], ExactStep)
 
-    def without(self, rows: Array) -> "Setting":
+    def without(self, rows: Array) -> Setting:
         """The same, less these measurements. It must be exact."""
         rest = copy.copy(self)
         rest.signals = np.delete(self.signals, rows, axis=1)
