@@ -90,7 +90,9 @@ def test_coefficients_are_those_of_scikit_learn_at_the_chosen_ridge(table):
     assert_allclose(model.coef_[model.get_support()], Ridge(model.ridge_).fit(model.transform(X), y).coef_, atol=1e-6)
     for classes, halving in [(y > 0, 1), (np.digitize(y, np.quantile(y, [1 / 3, 2 / 3])), 0.5)]:
         model = StructuredClassifier(background=False).fit(X, classes)
-        peer = LogisticRegression(C=halving / model.ridge_, tol=1e-10, max_iter=999).fit(model.transform(X), classes)
+        peer = LogisticRegression(alpha=model.ridge_ / halving, tol=1e-10, max_iter=999).fit(
+            model.transform(X), classes
+        )
         assert_allclose(model.predict_proba(X), peer.predict_proba(model.transform(X)), atol=1e-3)
 
 

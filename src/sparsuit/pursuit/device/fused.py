@@ -68,7 +68,7 @@ def _combine(
         for i in tl.static_range(at_once):
             is_row = first + i < count
             start = tl.load(rows + first + i, is_row, 0).to(tl.int32) * row_length
-            entries = tl.load(table + start + columns, (columns < row_length) & is_row, 0)
+            entries = tl.load(table + start + columns, columns < tl.where(is_row, row_length, 0), 0)
             total += entries.to(kind) * tl.load(weights + first + i, is_row, 0).to(kind)
         first += at_once
     return total
