@@ -1,35 +1,104 @@
-"""The accuracy of subspace clustering, beside scikit-learn and plain SSC-OMP."""
+"""The accuracy of clustering, beside k-means, scikit-learn's spectral clustering, and UMAP with k-means."""
 
+import functools
 import itertools
+import time
 import warnings
 
 import numpy as np
-import pywt.data
+from cluster_problems import SEEN, UNSEEN, class_subsets, clips, from_file, generated, labelled, other_sets, tables
 from common import face_pairs, header, load, row, run_sections
 from scattering import scattering_features
-from sklearn import datasets as bundled
+from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans, SpectralClustering
-from sklearn.metrics import roc_auc_score
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score, roc_auc_score, silhouette_samples
+from sklearn.metrics.cluster import contingency_matrix
+from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
-from sparsuit import SubspaceClustering
+from sparsuit import Grid, SubspaceClustering
 from sparsuit.datasets import union_of_subspaces
 from sparsuit.metrics import clustering_accuracy
 
 SEEDS = range(3)
-#: The baselines take too long beyond this, so they get a random sample.
-BASELINE_POINTS = 10_000
-METHODS = {
-    "sparsuit": lambda k, seed: SubspaceClustering(k, random_state=seed),
-    "Spectral": lambda k, seed: SpectralClustering(k, affinity="nearest_neighbors", random_state=seed),
-    "k-means": lambda k, seed: KMeans(k, n_init=3, random_state=seed),
-    "SSC-OMP": lambda k, seed: SubspaceClustering(k, affinity="omp", n_nonzero=10, refine=False, random_state=seed),
-}
+#: The peers take too long beyond this, so they get a random sample.
+PEER_POINTS = 10_000
+
+
+def ours(k, seed, **options):
+    return SubspaceClustering(k, random_state=seed, n_jobs=1, progress=False, **options)
+
+
+def k_means(k, seed):
+    return KMeans(k, n_init=3, random_state=seed)
+
+
+def spectral(k, seed):
+    return SpectralClustering(k, affinity="nearest_neighbors", random_state=seed)
+
+
+def umap_then_k_means(k, seed):
+    from umap import UMAP
+
+    return make_pipeline(UMAP(n_components=10, min_dist=0, n_jobs=1, random_state=seed), k_means(k, seed))
+
+
+METHODS = {"sparsuit": ours, "k-means": k_means, "Spectral": spectral, "UMAP, k-means": umap_then_k_means}
+
+
+def run(make, problems, seeds=SEEDS):
+    """The mean accuracy in %, and the median time. Each seed has its own order of the rows."""
+    scores, seconds = [], []
+    for problem, seed in itertools.product(problems, seeds):
+        data, start = problem.shuffled(seed, None if make is ours else PEER_POINTS), time.perf_counter()
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+            labels = make(data.n_clusters, seed).fit_predict(data.X)
+        seconds.append(time.perf_counter() - start)
+        scores.append(100 * clustering_accuracy(data.y, labels))
+    return np.mean(scores), np.median(seconds)
+
+
+def compare(sets):
+    header("Data", *METHODS, "UMAP's time over ours", "Class subsets: sparsuit", "Class subsets: k-means")
+    means = []
+    for name, data in sets.items():
+        scores, seconds = np.transpose([run(make, [data]) for make in METHODS.values()])
+        subsets = [each for seed in SEEDS for each in class_subsets(data, 1000 + seed)]
+        means.append([*scores, seconds[-1] / seconds[0], *(run(make, subsets, [0])[0] for make in (ours, k_means))])
+        row(name, *(f"{each:.1f}" for each in means[-1]))
+    row("Mean", *(f"{each:.1f}" for each in np.mean(means, axis=0)))
+
+
+def unseen(given):
+    compare(tables(given.data, UNSEEN))
+
+
+def seen(given):
+    compare(tables(given.data, SEEN))
+
+
+def others(given):
+    compare(other_sets(given.data))
 
 
 def motions(folder):
-    data = np.load(folder / "hopkins155.npz")
-    names = [key[:-2] for key in data if key.endswith("/X") and not key.startswith("dancing")]
-    return [(data[f"{name}/X"], data[f"{name}/y"]) for name in names]
+    return {"Hopkins 155": clips(folder / "hopkins155.npz"), "KT3DMoSeg": clips(folder / "clusters" / "kt3dmoseg.npz")}
+
+
+def special(given):
+    header("Data", "Accuracy, %")
+    for name, problems in motions(given.data).items():
+        row(name, f"{run(ours, problems)[0]:.1f}")
+    cube = from_file(given.data / "salinas_a.npz")
+    is_known, on_grid = cube.y > 0, functools.partial(ours, 6, structure=Grid((83, 86)))
+    found = [on_grid(seed).fit_predict(np.where(is_known[:, None], cube.X, np.nan)) for seed in SEEDS]
+    row(
+        "Salinas-A with its grid",
+        f"{100 * np.mean([clustering_accuracy(cube.y[is_known], each[is_known]) for each in found]):.1f}",
+    )
+    for name in generated(0):
+        row(name, f"{run(ours, [generated(100 + seed)[name] for seed in SEEDS], [0])[0]:.1f}")
 
 
 def scattered_digits(given):
@@ -41,60 +110,16 @@ def scattered_digits(given):
     return np.load(cached), y
 
 
-def compare(name, problems):
-    scores = {method: [] for method in METHODS}
-    for (X, y), seed, (method, make) in itertools.product(problems, SEEDS, METHODS.items()):
-        if method != "sparsuit" and len(y) > BASELINE_POINTS:
-            rows = np.random.default_rng(seed).permutation(len(y))[:BASELINE_POINTS]
-            X, y = X[rows], y[rows]
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            scores[method].append(clustering_accuracy(y, make(len(np.unique(y)), seed).fit_predict(X)))
-    row(name, *(f"{100 * np.mean(each):.1f}" for each in scores.values()))
-
-
-def accuracy(given):
-    header("Data", *METHODS)
-    for name, file in [("Yale B", "yaleb"), ("COIL-20", "coil20"), ("ORL", "orl")]:
-        compare(name, [load(given.data, file)])
-    X, y = load(given.data, "salinas_a")
-    compare("Salinas-A", [(X[y > 0], y[y > 0])])
-    compare("Hopkins 155", motions(given.data))
-    for n_points in (300, 3000, 30_000, 1_000_000):
-        compare(f"5 x 6 in R^9, {n_points:,} points", [union_of_subspaces(5, 6, 9, n_points // 5)])
+def digits(given):
+    header("Data", "Accuracy, %", "Seconds")
+    row("MNIST pixels", *run(ours, [from_file(given.data / "mnist.npz")]))
+    row("MNIST scattering", *run(ours, [labelled(*scattered_digits(given))], [0]))
 
 
 def pairs(given):
-    header("Data", *METHODS)
+    header("Images a person", "Mean error, %")
     for n_images in (64, 32, 16):
-        compare(f"Yale B pairs, {n_images} images", face_pairs(given.data, n_images))
-
-
-def digits(given):
-    header("Data", *METHODS)
-    compare("MNIST pixels", [load(given.data, "mnist")])
-    compare("MNIST scattering", [scattered_digits(given)])
-
-
-def held_out(given):
-    """Sets and families that played no part in choosing the method or its constants."""
-    header("Data", *METHODS)
-    compare("UCI digits", [bundled.load_digits(return_X_y=True)])
-    compare("UCI wine", [bundled.load_wine(return_X_y=True)])
-    compare("Wisconsin breast cancer", [bundled.load_breast_cancer(return_X_y=True)])
-    data = np.load(given.data / "hopkins155.npz")
-    compare("Hopkins, five dancers", [(data["dancing/X"], data["dancing/y"])])
-    compare("p53 expression", [load(given.data, "p53")])
-    photographs = [pywt.data.camera(), pywt.data.ascent(), pywt.data.aero()]
-    compare("Rows of three photographs", [(np.vstack(photographs)[::2] + 0.0, np.repeat(range(3), 256))])
-    families = {
-        "Unbalanced, 20 to 640 points": (6, 5, 40, [20, 40, 80, 160, 320, 640], {"noise": 0.2}),
-        "Dimensions 1 to 16": (5, [1, 2, 4, 8, 16], 40, 150, {"noise": 0.1}),
-        "Noise 0.5": (6, 4, 25, 120, {"noise": 0.5}),
-        "Affine, dimensions 1 to 3": (5, [1, 2, 2, 3, 3], 8, 120, {"noise": 0.05, "offset": 2}),
-        "30 subspaces, 15 points each": (30, 3, 60, 15, {"noise": 0.2}),
-    }
-    for name, (*shape, options) in families.items():
-        compare(name, [union_of_subspaces(*shape, **options, random_state=100 + seed) for seed in range(3)])
+        row(n_images, 100 - run(ours, [labelled(*each) for each in face_pairs(given.data, n_images)], [0])[0])
 
 
 def paper(given):
@@ -105,21 +130,61 @@ def paper(given):
         row(n_images, 100 * (1 - float(np.mean(scores))))
 
 
-def counting(given):
-    def found(X):
-        return SubspaceClustering().fit(X).n_clusters_
+def real_sets(folder):
+    return tables(folder, UNSEEN + SEEN) | other_sets(folder)
 
-    rng, right = np.random.default_rng(1000), []
+
+def counting(given):
+    header("Data", "Classes", "Found", "Rand index, count found", "Rand index, count given", "Time over that")
+    means = []
+    for name, problems in (
+        {name: [data] for name, data in real_sets(given.data).items()} | motions(given.data)
+    ).items():
+        results = []
+        for data in problems:
+            times, models = [time.perf_counter()], []
+            for count in None, data.n_clusters:
+                models.append(ours(count, 0).fit(data.X))
+                times.append(time.perf_counter())
+            indices = [adjusted_rand_score(data.y, model.labels_) for model in models]
+            results.append([data.n_clusters, models[0].n_clusters_, *indices, np.divide(*np.diff(times))])
+        means.append(np.mean(results, axis=0))
+        row(name, *means[-1])
+    row("Mean", "", "", *np.mean(means, axis=0)[2:])
+
+
+def generated_counts(_):
+    rng, right = np.random.default_rng(2000), {"2 to 20 subspaces, noise 0.1": [], "One subspace": [], "One cloud": []}
     for count in np.tile(range(2, 21), 3):
-        dimension, n_features = rng.integers(2, 9), rng.choice([20, 30, 50, 100])
-        X, _ = union_of_subspaces(count, dimension, n_features, 10 + 10 * dimension, noise=0.1, random_state=rng)
-        right.append(found(X) == count)
-    header("Data", "Result")
-    row("57 generated, 2 to 20 subspaces, noise 0.1", f"{np.mean(right):.0%} right")
-    row("Hopkins 155", f"{np.mean([found(X) == len(set(y)) for X, y in motions(given.data)]):.0%} right")
-    for name, file in [("Yale B", "yaleb"), ("COIL-20", "coil20"), ("ORL", "orl")]:
-        X, y = load(given.data, file)
-        row(name, f"{found(X)} for {len(set(y))}")
+        dimension, n_features, n_points = rng.integers(2, 9), rng.choice([20, 30, 50, 100]), rng.integers(50, 600)
+        many = union_of_subspaces(count, dimension, n_features, 10 + 10 * dimension, noise=0.1, random_state=rng)[0]
+        one = union_of_subspaces(1, dimension, n_features, n_points, noise=rng.choice([0, 0.1]), random_state=rng)[0]
+        cloud = rng.standard_normal((n_points, dimension)) @ rng.standard_normal((dimension, dimension)) + count
+        for results, X, truth in zip(right.values(), (many, one, cloud), (count, 1, 1), strict=True):
+            results.append(ours(None, 0).fit(X).n_clusters_ == truth)
+    header("Data", "Count right, % of 57")
+    for name, results in right.items():
+        row(name, 100 * np.mean(results))
+
+
+def confidence(given):
+    noisy = {
+        f"Subspaces, noise {noise}": union_of_subspaces(5, 4, 30, 100, noise=noise, random_state=7)
+        for noise in (0.8, 1.0, 1.2)
+    }
+    noisy |= {
+        f"Blobs in R^{size}": make_blobs(600, size, centers=4, cluster_std=2 * size**0.5, random_state=7)
+        for size in (3, 10, 40)
+    }
+    header("Data", "Accuracy", "Mean confidence", "AUC for errors", "The silhouette's", "Stability")
+    for name, data in ({name: labelled(*each) for name, each in noisy.items()} | real_sets(given.data)).items():
+        model = ours(data.n_clusters, 0).fit(data.X)
+        is_right = linear_sum_assignment(-contingency_matrix(model.labels_, data.y))[1][model.labels_] == data.y
+        if not is_right.all():
+            areas = [
+                roc_auc_score(is_right, each) for each in (model.confidence_, silhouette_samples(data.X, model.labels_))
+            ]
+            row(name, is_right.mean(), model.confidence_.mean(), *areas, model.stability_)
 
 
 def damage(given):
@@ -142,5 +207,5 @@ def damage(given):
 
 
 if __name__ == "__main__":
-    sections = (accuracy, pairs, digits, held_out, paper, counting, damage)
+    sections = (unseen, seen, others, special, digits, pairs, paper, counting, generated_counts, confidence, damage)
     run_sections(__doc__, {section.__name__: section for section in sections})

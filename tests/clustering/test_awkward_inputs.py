@@ -63,8 +63,8 @@ def test_orthogonal_points_have_no_links(fit):
 
 def test_a_new_point_on_an_axis(fit):
     model = fit(2, [[0, 1], [0, 2], [0, -3], [1, 0], [2, 0], [-1, 0]])
-    assert model.labels_.tolist() == [0, 0, 0, 1, 1, 1]
-    assert model.predict([[5, 0], [0, 0]]).tolist() == [1, -1]
+    assert clustering_accuracy([0, 0, 0, 1, 1, 1], model.labels_) == 1
+    assert model.predict([[-5, 0], [0, 0]]).tolist() == [model.labels_[3], -1]
 
 
 def test_more_clusters_than_distinct_points(fit):

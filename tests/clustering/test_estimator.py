@@ -153,7 +153,8 @@ def test_lines_are_counted(rng):
 
 def test_few_points_in_many_features_do_not_make_a_subspace_of_themselves(data_folder):
     data = np.load(data_folder / "yaleb.npz")
-    assert SubspaceClustering(4).fit(data["X"][data["y"] < 4]).dimensions_.max() <= 33
+    model = SubspaceClustering(4).fit(data["X"][data["y"] < 4])
+    assert (model.dimensions_ <= 0.55 * np.bincount(model.labels_)).all()
 
 
 @pytest.mark.parametrize("offset", [0, 1])
@@ -170,5 +171,5 @@ def test_few_points_in_many_dimensions_get_the_same_model_in_their_span(monkeypa
 
 def test_only_obvious_clusters_skip_the_search():
     obvious, doubtful = (union_of_subspaces(3, 3, 30, 60, noise=noise)[0] for noise in (0.02, 0.6))
-    assert len(SubspaceClustering(3).fit(obvious).affinity_) == 1
-    assert len(SubspaceClustering(3).fit(doubtful).affinity_) == 3
+    assert len(SubspaceClustering(3).fit(obvious).candidates_["score"]) == 1
+    assert len(SubspaceClustering(3).fit(doubtful).candidates_["score"]) > 10

@@ -7,6 +7,8 @@ import click
 from sparsuit.cli.run import Run, command, hardware_options
 from sparsuit.cli.tables import Reader, check_complete, drop_option, reading_options, row_names, starts_with_row_numbers
 
+_OTHER_COUNTS = 3
+
 
 @command
 @click.argument("data")
@@ -17,6 +19,7 @@ from sparsuit.cli.tables import Reader, check_complete, drop_option, reading_opt
 @click.option("--predict", metavar="FILE", help="Label the points of this file instead, by the clusters of DATA.")
 @click.option("--scores", is_flag=True, help="Add each point's confidence and outlier score.")
 @click.option("--reject-outliers", is_flag=True, help="Label outliers -1.")
+@click.option("--spatial/--no-spatial", default=True, help="Whether a cube's neighboring pixels tend to share a label.")
 @click.option("--seed", default=0, show_default=True)
 @drop_option
 @reading_options("The file has samples in columns. GCT and GEO files are known to.")
@@ -30,6 +33,7 @@ def cluster(
     predict: str | None,
     scores: bool,
     reject_outliers: bool,
+    spatial: bool,
     seed: int,
     drop: tuple[str, ...],
     **reading: Any,
@@ -43,7 +47,7 @@ def cluster(
       sparsuit cluster cube.mat --labels ground_truth.mat
     """
     run.check(data, labels, predict)
-    from sparsuit import SubspaceClustering
+    from sparsuit import Grid, SubspaceClustering
     from sparsuit.io.matching import with_columns_of
 
     reader, known, new = Reader(run, **reading), None, None
@@ -63,18 +67,10 @@ def cluster(
             raise ValueError(
                 f"{predict} has {new.values.shape[1]:,} features, but {data} has {table.values.shape[1]:,}"
             )
-    model = SubspaceClustering(clusters, reject_outliers=reject_outliers, random_state=seed, **hardware)
-    model.fit(table.values)
-    found, dimensions, graph = model.labels_, model.dimensions_, model.affinity_[0]
-    run.say(
-        f"{'Made' if clusters else 'Found'} {model.n_clusters_} clusters, on "
-        f"{'affine' if model.affine_ else 'linear'} subspaces of dimension "
-        f"{dimensions.min()} to {dimensions.max()}, from the {graph.kind} graph with {graph.n_nonzero} links a point.",
-        n_clusters=model.n_clusters_,
-        dimensions=dimensions,
-        affine=model.affine_,
-        affinity=[vars(each) for each in model.affinity_],
-    )
+    grid = Grid(table.map_shape) if spatial and table.map_shape else None
+    model = SubspaceClustering(clusters, structure=grid, reject_outliers=reject_outliers, random_state=seed, **hardware)
+    found = model.fit_predict(table.values)
+    _describe(run, model)
     if (found < 0).any():
         run.say(f"Labelled {(found < 0).sum()} empty or outlying point(s) -1.")
     if known is not None:
@@ -99,6 +95,26 @@ def cluster(
             plot.affinity(model.affinity_matrix_, found, ax=figure.subplots())
 
     run.finish(columns, draw)
+
+
+def _describe(run: Run, model: Any) -> None:
+    dimensions, graph = model.dimensions_, model.affinity_[0]
+    run.say(
+        f"{'Made' if model.n_clusters else 'Found'} {model.n_clusters_} clusters, on "
+        f"{'affine' if model.affine_ else 'linear'} subspaces of dimension "
+        f"{dimensions.min()} to {dimensions.max()}, from the {graph.kind} graph with {graph.n_nonzero} links a point.",
+        n_clusters=model.n_clusters_,
+        dimensions=dimensions,
+        affine=model.affine_,
+        affinity=[vars(each) for each in model.affinity_],
+    )
+    run.say(
+        f"Stability: {model.stability_:.2f}, from 0 for one cloud to 1 for clusters beyond doubt.",
+        stability=model.stability_,
+    )
+    if others := list(model.count_scores_.items())[1 : 1 + _OTHER_COUNTS]:
+        listed = ", ".join(f"{count} ({score:.0%})" for count, score in others)
+        run.say(f"Next best counts, with their scores beside the best's: {listed}.", other_counts=others)
 
 
 def _score(run: Run, known: Any, found: Any, source: str | None, *, is_map: bool) -> None:

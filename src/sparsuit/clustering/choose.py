@@ -1,62 +1,44 @@
-"""Cut each candidate graph, and keep what the judge likes best."""
+"""Cut each candidate graph in a few ways, and let the cuts vote, each by its merit."""
 
 import functools
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.chunks import run_each
-from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.consensus import consensus
-from sparsuit.clustering.cut import Cut, spectral_cut
-from sparsuit.clustering.graphs import CLASSIC, Affinity, build_family, candidates, in_families
-from sparsuit.clustering.judge import Judge
-from sparsuit.clustering.refine import GRAPH_WEIGHT, LEAKAGE_FLOOR, reassign, split_and_merge
-from sparsuit.clustering.spectral import indicator, leakage, links_between, pool, round_embedding
-from sparsuit.clustering.view import View, lengths_matter
+from sparsuit.clustering.cut import Cut, k_means, spectral_cut
+from sparsuit.clustering.graphs import CLASSIC, FEW_LINKS, Affinity, build_family, in_families
+from sparsuit.clustering.hierarchy import agglomerate, cut_tree
+from sparsuit.clustering.judge import Judge, merit, sample_size
+from sparsuit.clustering.options import Options
+from sparsuit.clustering.refine import reassign, split_and_merge
+from sparsuit.clustering.spatial import coherence
+from sparsuit.clustering.spectral import pool, renumber
+from sparsuit.clustering.view import View
 
-_POOLED = 3
-# The pooled cut is a vote, which outlasts one graph's mistake. It wins if it scores this share of the best.
-_POOL_SHARE = 0.8
+# A candidate's vote is its merit to this power: one with half the best's merit has a sixteenth of its say.
+_SAY = 4
+# Votes below this share of the best's are not counted.
+_LEAST_SAY = 0.02
+# No candidate was fitted to the structure on the rows, so agreeing with it counts double.
+_COHERENCE_WEIGHT = 2
 
 
-@dataclass(frozen=True)
-class Options:
-    affinity: str | tuple[Affinity, ...]
-    n_nonzero: int | None
-    affine: bool | None  # None to try both
-    refine: bool
-    normalized: bool
-    by_consensus: bool
-    seed: int
-    hardware: Hardware
+class Trial(NamedTuple):
+    """One candidate's labels, for its view's distinct points."""
 
-    @property
-    def n_jobs(self) -> int | None:
-        return self.hardware.n_jobs
-
-    def affinities(self, view: View, n_clusters: int | None) -> list[Affinity]:
-        if isinstance(self.affinity, str):
-            return candidates(view, self.affinity, n_clusters, self.n_nonzero)
-        return [affinity for affinity in self.affinity if affinity.affine == view.affine]
-
-    @property
-    def is_classic(self) -> bool:
-        """Whether only the second paper's graphs are wanted, which use every point."""
-        kinds = [self.affinity] if isinstance(self.affinity, str) else [each.kind for each in self.affinity]
-        return all(kind in CLASSIC for kind in kinds)
-
-    def view_kinds(self, points: Matrix) -> list[bool]:
-        """Whether each view to try is affine."""
-        if not isinstance(self.affinity, str):
-            return sorted({each.affine for each in self.affinity})
-        tries_both = self.affine is None and not self.is_classic and lengths_matter(points)
-        return [False, True] if tries_both else [bool(self.affine)]
+    view: View
+    affinity: Affinity
+    graph: Matrix
+    method: str
+    cut: Cut
+    judge: Judge | None
+    merit: float
 
 
 class Partition(NamedTuple):
@@ -65,73 +47,84 @@ class Partition(NamedTuple):
     view: View
     labels: Array
     graph: Matrix
-    ranking: tuple[Affinity, ...]  # every candidate, best first
-    judge: Judge | None
-    merit: float
+    trials: list[Trial]  # every candidate, best first
+
+    @property
+    def judge(self) -> Judge | None:
+        return self.trials[0].judge
 
     @property
     def affinities(self) -> tuple[Affinity, ...]:
-        return self.ranking[:_POOLED]
+        return tuple(dict.fromkeys(trial.affinity for trial in _voters(self.trials)))
 
 
-class _Trial(NamedTuple):
-    affinity: Affinity
-    graph: Matrix
-    cut: Cut
-    merit: float
+def best_partition(views: list[View], n_clusters: int, options: Options) -> Partition:
+    """The partition that agrees best with the candidates, each weighted by its merit, refined."""
+    trials = [trial for view in views for trial in _trials(view, n_clusters, options, is_contested=len(views) > 1)]
+    trials.sort(key=lambda trial: -trial.merit)
+    view, _, graph, _, cut, judge, _ = trials[0]
+    voters, labels = _voters(trials), cut.labels
+    if len(voters) > 1:
+        labels = pool(
+            [view.adopt(trial.view, trial.cut.labels) for trial in voters], [_say(trial, trials) for trial in voters]
+        )
+        graph = _mean_walk([trial.graph for trial in voters if trial.view is view])
+    if judge and options.refine and labels.any():
+        labels = split_and_merge(labels, graph, judge, seed=options.seed, n_jobs=options.n_jobs)
+        if len(view) <= sample_size(n_clusters):
+            whole = judge if judge.n_judged == len(view) else Judge(view, n_clusters, sample=len(view))
+            labels = reassign(labels, graph, whole)
+    return Partition(view, renumber(labels), graph, trials)
 
 
-def best_partition(view: View, n_clusters: int, options: Options, *, is_contested: bool) -> Partition:
-    """The best candidate's cut, or the pooled cut of the best few. A lone candidate needs no judge."""
+def _say(trial: Trial, trials: list[Trial]) -> float:
+    return (trial.merit / trials[0].merit) ** _SAY
+
+
+def _voters(trials: list[Trial]) -> list[Trial]:
+    return [trial for trial in trials if _say(trial, trials) >= _LEAST_SAY]
+
+
+def _mean_walk(graphs: list[Matrix]) -> Matrix:
+    graphs = list({id(graph): graph for graph in graphs}.values())
+    walks = (sparse.diags_array(1 / np.maximum(graph.sum(axis=1), 1e-300)) @ graph for graph in graphs)
+    total = functools.reduce(operator.add, walks)
+    return sparse.csr_array(total + total.T)
+
+
+def _trials(view: View, n_clusters: int, options: Options, *, is_contested: bool) -> list[Trial]:
+    """A lone candidate needs no judge."""
     affinities = options.affinities(view, n_clusters)
     judge = Judge(view, n_clusters) if is_contested or options.refine or len(affinities) > 1 else None
     families = in_families(affinities)
     hardware = options.hardware if len(families) == 1 else options.hardware._replace(n_jobs=1)
 
-    def attempt(family: Sequence[Affinity]) -> list[_Trial]:
-        graphs = build_family(view, family, hardware)
-        cuts = [_cut(graph, n_clusters, view, options) for graph in graphs]
-        return [
-            _Trial(affinity, graph, cut, judge.score(cut.labels) * _clarity(graph, cut) if judge else 0.0)
-            for affinity, graph, cut in zip(family, graphs, cuts, strict=True)
-        ]
+    adjacency = None if options.adjacency is None else options.adjacency[view.kept][:, view.kept]
 
-    trials = [
-        trial
-        for part in run_each(attempt, families, n_jobs=options.n_jobs, progress=options.hardware.progress)
-        for trial in part
-    ]
-    trials.sort(key=lambda trial: -trial.merit)
-    best, graph = trials[:_POOLED], trials[0].graph
-    labels = best[0].cut.labels
-    if judge and len(best) > 1:
-        graph = functools.reduce(
-            operator.add, (sparse.diags_array(1 / np.maximum(t.graph.sum(axis=1), 1e-300)) @ t.graph for t in best)
-        )
-        graph = sparse.csr_array(graph + graph.T)
-        pooled = round_embedding(pool([trial.cut.embedding for trial in best]))
-        labels = pooled if judge.score(pooled) >= _POOL_SHARE * judge.score(labels) else labels
-    return Partition(view, labels, graph, tuple(trial.affinity for trial in trials), judge, best[0].merit)
+    def attempt(family: Sequence[Affinity]) -> list[Trial]:
+        trials = []
+        for affinity, graph in zip(family, build_family(view, family, hardware), strict=True):
+            for method, cut in _cuts(view, affinity, graph, n_clusters, options, is_judged=judge is not None):
+                worth = merit(judge.score(cut.labels), graph, cut.labels, cut.next_eigenvalue) if judge else 1.0
+                worth *= 1.0 if adjacency is None else coherence(cut.labels, adjacency) ** _COHERENCE_WEIGHT
+                trials.append(Trial(view, affinity, graph, method, cut, judge, worth))
+        return trials
+
+    parts = run_each(attempt, families, n_jobs=options.n_jobs, progress=options.hardware.progress)
+    return [trial for part in parts for trial in part]
 
 
-def refined(partition: Partition, options: Options) -> Partition:
-    judge = partition.judge
-    if judge is None or not options.refine or not partition.labels.any():
-        return partition
-    labels = split_and_merge(partition.labels, partition.graph, judge, seed=options.seed, n_jobs=options.n_jobs)
-    if len(judge.sample) == len(labels):
-        labels = reassign(labels, partition.graph, judge)
-    return partition._replace(labels=labels)
-
-
-def _cut(graph: Matrix, n_clusters: int, view: View, options: Options) -> Cut:
-    if not options.by_consensus:
-        return spectral_cut(graph, n_clusters, view, normalized=options.normalized, seed=options.seed)
-    labels = consensus(graph, view.whitened(0), n_clusters, seed=options.seed)
-    return Cut(labels, indicator(labels).T.toarray(), 0.0)
-
-
-def _clarity(graph: Matrix, cut: Cut) -> float:
-    """How much easier the graph is to cut between its clusters than within them."""
-    between = leakage(links_between(graph, cut.labels))
-    return float(((cut.next_eigenvalue + LEAKAGE_FLOOR) / (between + LEAKAGE_FLOOR)) ** GRAPH_WEIGHT)
+def _cuts(
+    view: View, affinity: Affinity, graph: Matrix, n_clusters: int, options: Options, *, is_judged: bool
+) -> Iterator[tuple[str, Cut]]:
+    """Neighbor graphs also get the hierarchy, and the one on plain centred points gets k-means."""
+    if options.by_consensus:
+        yield "consensus", Cut(consensus(graph, view.whitened(0), n_clusters, seed=options.seed), 0.0)
+        return
+    spectral = spectral_cut(graph, n_clusters, view, normalized=options.normalized, seed=options.seed)
+    yield "spectral", spectral
+    if not is_judged or affinity.kind in (*CLASSIC, "ridge"):
+        return
+    yield "hierarchy", Cut(cut_tree(agglomerate(graph), n_clusters), spectral.next_eigenvalue)
+    if view.affine and not affinity.whitening and affinity.n_nonzero > FEW_LINKS:
+        yield "k-means", Cut(k_means(view, n_clusters, options.seed), spectral.next_eigenvalue)

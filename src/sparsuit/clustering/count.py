@@ -1,47 +1,88 @@
 """Find the number of clusters.
 
-Gaps in each candidate graph's spectrum propose numbers. A proposal is worth the information in
-its labels, times the judge's score, times the root of its gap.
+Each graph is cut at many counts. A cut's worth is
+
+    gap * modularity * sqrt(agreement * entropy * clarity * (1 + score^2))
+
+The *gap*, log(next eigenvalue / last), says that the graph has this many parts, and `clarity` and *modularity* that
+the cut has found them. Real data often have no gap. Then the count wins at which different graphs *agree* most, on
+labels with most *entropy*. The judge's `score` matters only where it is high, as on flat clusters.
 """
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.clustering.choose import Options
+from sparsuit.clustering.agreement import adjusted_rand
 from sparsuit.clustering.graphs import Affinity, build_family, in_families
-from sparsuit.clustering.judge import AFFINE_MARGIN, Judge
-from sparsuit.clustering.spectral import embed, round_embedding
+from sparsuit.clustering.hierarchy import agglomerate, cut_tree
+from sparsuit.clustering.judge import Judge, clarity
+from sparsuit.clustering.options import Options
+from sparsuit.clustering.spectral import embed, leakage, links_between, round_embedding
 from sparsuit.clustering.view import MANY_COPIES, View
 
 MAX_CLUSTERS = 100
 _LEAST_CLUSTER_SIZE = 5
+# Eigenvalues below this all say the same: that a part is cut off.
 _EIGENVALUE_FLOOR = 1e-3
-# Several clusters must beat, by this factor, what one Gaussian cloud of the same covariance scores.
-_EVIDENCE = 1.5
+# Each graph's widest gaps propose counts, and this many of the best are followed up.
+_SHORTLIST = 8
+# A cut's agreement is with the other graphs that agree most. The rest may suit other data.
+_WITNESSES = 3
+# Single clouds and subspaces of 50 to 1,000 points seldom show this much `_evidence`: about one in 20.
+_EVIDENCE = 4.5
+
+
+class _Spectrum(NamedTuple):
+    view: View
+    affinity: Affinity
+    graph: Matrix
+    values: Array
+    vectors: Array
+    tree: Array | None
+
+    def gaps(self) -> Array:
+        """At each count; 0 at 0 and 1."""
+        return np.append([0, 0], np.diff(np.log(self.values + _EIGENVALUE_FLOOR))[1:])
+
+    def cut(self, count: int) -> Array:
+        return round_embedding(self.vectors[:, :count]) if self.tree is None else cut_tree(self.tree, count)
+
+    def worth(self, labels: Array) -> float:
+        """The part of it that this graph alone can tell."""
+        shares = np.bincount(labels) / len(labels)
+        modularity = max(1 - leakage(links_between(self.graph, labels)) - shares @ shares, 0)
+        sharpness = entr(shares).sum() * clarity(self.graph, labels, self.values[len(shares)])
+        return float(self.gaps()[len(shares)] * modularity * np.sqrt(sharpness))
 
 
 class _Proposal(NamedTuple):
     worth: float
     n_clusters: int
-    affinity: Affinity
+    spectrum: _Spectrum
+    labels: Array
 
 
-def count_clusters(views: list[View], options: Options) -> int:
+def count_clusters(views: list[View], options: Options) -> dict[int, float]:
+    """The plausible counts, best first, with their worth as a share of the best's."""
     copies = views[0].n_copies
-    if len(copies) <= MAX_CLUSTERS and np.median(copies) >= (MANY_COPIES if len(copies) >= 10 else 2):
-        return len(copies)  # every cluster is a line
-    views = [view for view in views if len(view) >= 2 * _LEAST_CLUSTER_SIZE]
+    is_lines = len(copies) <= MAX_CLUSTERS and np.median(copies) >= (MANY_COPIES if len(copies) >= 10 else 2)
+    views = [view for view in (views[:1] if is_lines else views) if len(view) >= 2 * _LEAST_CLUSTER_SIZE]
+    unstructured = len(copies) if is_lines else 1  # copies that nothing joins are each a cluster, on a line
     if not views:
-        return 1
-    proposals = [(_best_proposal(view, options.affinities(view, None), options), view) for view in views]
-    best, view = max(proposals, key=lambda pair: pair[0].worth / (AFFINE_MARGIN if pair[1].affine else 1))
-    chance = _best_proposal(view.gaussian_twin(options.seed), [best.affinity], options, most=2 * best.n_clusters)
-    return best.n_clusters if best.worth > _EVIDENCE * chance.worth else 1
+        return {unstructured: 1.0}
+    spectra = [each for view in views for each in _spectra(view, options.affinities(view, None), MAX_CLUSTERS, options)]
+    proposals = _judged(_shortlist(spectra), spectra)
+    worths = {each.n_clusters: each.worth for each in reversed(proposals)}
+    worths[unstructured] = proposals[0].worth * _EVIDENCE / max(_evidence(proposals[0], spectra, options), 1e-12)
+    best = max(worths.values()) or 1.0
+    return {count: worths[count] / best for count in sorted(worths, key=lambda count: -worths[count])}
 
 
 def count_by_gap(graph: Matrix, *, seed: int) -> int:
@@ -50,27 +91,70 @@ def count_by_gap(graph: Matrix, *, seed: int) -> int:
     return int(np.diff(np.sqrt(values))[1:].argmax()) + 2 if len(values) > 2 else 1
 
 
-def _best_proposal(view: View, affinities: list[Affinity], options: Options, most: int = MAX_CLUSTERS) -> _Proposal:
-    most = max(min(len(view) // _LEAST_CLUSTER_SIZE, most, MAX_CLUSTERS), 2)
-    judge_near = functools.cache(lambda power: Judge(view, 2**power))
+def _spectra(view: View, affinities: list[Affinity], most: int, options: Options) -> list[_Spectrum]:
+    most = max(min(len(view) // _LEAST_CLUSTER_SIZE, most), 2)
 
-    def propose(family: Sequence[Affinity]) -> list[_Proposal]:
-        proposals = []
+    def decompose(family: Sequence[Affinity]) -> list[_Spectrum]:
+        spectra = []
         for affinity, graph in zip(
             family, build_family(view, family, options.hardware._replace(n_jobs=1)), strict=True
         ):
-            values, vectors = embed(graph, min(most + 1, len(view)), seed=options.seed)
-            gaps = np.abs(np.diff(np.log(values + _EIGENVALUE_FLOOR)))
-            for count in _promising(values, gaps):
-                score = judge_near(round(np.log2(count))).score(round_embedding(vectors[:, :count]))
-                proposals.append(_Proposal(np.log(count) * score * np.sqrt(gaps[count - 1]), count, affinity))
-        return proposals
+            tree = agglomerate(graph) if affinity.follows_curves else None
+            spectra.append(_Spectrum(view, affinity, graph, *embed(graph, most + 1, seed=options.seed), tree))
+        return spectra
 
-    parts = run_each(propose, in_families(affinities), n_jobs=options.n_jobs, progress=options.hardware.progress)
-    nothing = _Proposal(0.0, 1, affinities[0])
-    return max((proposal for part in parts for proposal in part), key=lambda each: each.worth, default=nothing)
+    parts = run_each(decompose, in_families(affinities), n_jobs=options.n_jobs, progress=options.hardware.progress)
+    return [spectrum for part in parts for spectrum in part]
 
 
-def _promising(values: Array, gaps: Array) -> list[int]:
+def _shortlist(spectra: list[_Spectrum]) -> list[_Proposal]:
+    """The best few cuts at each of the best few counts."""
+    by_count = defaultdict(list)
+    for spectrum in spectra:
+        for count in _promising(spectrum):
+            labels = spectrum.cut(count)
+            by_count[count].append(_Proposal(spectrum.worth(labels), count, spectrum, labels))
+    ranked = [sorted(proposals, key=lambda each: -each.worth) for proposals in by_count.values()]
+    ranked.sort(key=lambda proposals: -proposals[0].worth)
+    return [each for proposals in ranked[:_SHORTLIST] for each in proposals[:_WITNESSES]]
+
+
+def _promising(spectrum: _Spectrum) -> list[int]:
     """Ratios of eigenvalues favour few clusters and differences favour many, so both nominate."""
-    return sorted({int(at) + 2 for steps in (gaps, np.diff(np.sqrt(values))) for at in np.argsort(-steps[1:])[:2]})
+    ratios, differences = spectrum.gaps()[2:], np.diff(np.sqrt(spectrum.values))[1:]
+    return sorted({int(at) + 2 for steps in (ratios, differences) for at in np.argsort(-steps)[:2]})
+
+
+def _judged(proposals: list[_Proposal], spectra: list[_Spectrum]) -> list[_Proposal]:
+    """With their full worth, best first."""
+    views = {id(each.view): each.view for each in spectra}
+    judge = functools.cache(lambda view, power: Judge(views[view], 2**power))
+    cuts = functools.cache(lambda count: [(each, each.cut(count)) for each in spectra if count < len(each.values)])
+    judged = []
+    for each in proposals:
+        view = each.spectrum.view
+        others = [
+            view.adopt(other.view, labels) for other, labels in cuts(each.n_clusters) if other is not each.spectrum
+        ]
+        indices = sorted(adjusted_rand(each.labels, labels + 1) for labels in others)[-_WITNESSES:]
+        agreement = max(np.mean(indices or 1), 0)
+        score = judge(id(view), round(np.log2(each.n_clusters))).score(each.labels)
+        judged.append(each._replace(worth=each.worth * float(np.sqrt(agreement * (1 + score**2)))))
+    return sorted(judged, key=lambda each: -each.worth)
+
+
+def _evidence(best: _Proposal, spectra: list[_Spectrum], options: Options) -> float:
+    """How much better the points part than a Gaussian cloud of their covariance: in worth, times in eigenvalue.
+
+    Few links leave gaps by chance, so this takes the best proposal's graph with most links.
+    """
+    view, affinity = best.spectrum.view, best.spectrum.affinity
+    family = [each for each in spectra if each.view is view and each.affinity.family == affinity.family]
+    own = max(family, key=lambda each: each.affinity.n_nonzero)
+    proposal = _shortlist([own])[0]
+    [twin] = _spectra(view.gaussian_twin(options.seed), [own.affinity], 2 * proposal.n_clusters + _SHORTLIST, options)
+    lower = (twin.values + _EIGENVALUE_FLOOR)[proposal.n_clusters - 1] / (own.values + _EIGENVALUE_FLOOR)[
+        proposal.n_clusters - 1
+    ]
+    chance = _shortlist([twin])[0].worth
+    return float(lower * proposal.worth / max(chance, 1e-12))

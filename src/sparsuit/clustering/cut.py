@@ -17,15 +17,15 @@ from sparsuit.clustering.view import View
 # A piece with at most this share of an average cluster's points is a fragment.
 _FRAGMENT_SHARE = 0.1
 # A link this much weaker than the best at both its ends does not hold a piece on.
-_FAINT = 1e-4
+_FAINT = 1e-2
 _MAX_ROUNDS = 8
+_STARTS = 4  # of k-means
 _MERGE_RIDGE = np.array([1e-3])
-_MERGE_SAMPLE = 200
+_MERGE_SAMPLE = 100
 
 
 class Cut(NamedTuple):
     labels: Array
-    embedding: Array
     next_eigenvalue: float  # how hard the clusters would be to cut further
 
 
@@ -48,13 +48,23 @@ def spectral_cut(graph: Matrix, n_clusters: int, view: View | None, *, normalize
         labels, next_eigenvalue = round_embedding(vectors[:, :n_clusters], normalized=normalized), values[-1]
         is_stray = np.bincount(labels)[labels] <= tiny
         if len(core) == n and not is_stray.any():
-            return Cut(labels, vectors[:, :n_clusters], next_eigenvalue)
+            return Cut(labels, next_eigenvalue)
         pieces[core] = pieces.max() + 1 + labels
         if not is_stray.any():
             break
         core, n_components = core[~is_stray], 0
     labels = _merge_pieces(renumber(pieces), n_clusters, graph, view)
-    return Cut(labels, indicator(labels).T.toarray(), next_eigenvalue)
+    return Cut(labels, next_eigenvalue)
+
+
+def k_means(view: View, n_clusters: int, seed: int) -> Array:
+    """The plain method, on an affine view's centred points."""
+    from sklearn.cluster import KMeans
+
+    centred = view.points[:, :-1] / view.points[:, -1:]
+    if not centred.size:
+        return np.zeros(len(view), np.intp)
+    return renumber(KMeans(n_clusters, n_init=_STARTS, random_state=seed).fit_predict(centred))
 
 
 def _without_faint_links(graph: Matrix) -> Matrix:
@@ -90,10 +100,10 @@ def _merge_pieces(pieces: Array, n_clusters: int, graph: Matrix, view: View | No
 
 def _misfit(pieces: Array, hosts: Array, points: Array) -> Array:
     """(n_pieces, n_hosts): the squared distances of a piece's points from a host's subspace, summed."""
-    in_piece = indicator(pieces)
+    in_piece, rough = indicator(pieces), points.astype(np.float32)
     columns = []
     for host in hosts:
         members = np.flatnonzero(pieces == host)
         members = members[:: -(-len(members) // _MERGE_SAMPLE)]
-        columns.append(in_piece @ ridge_distances(points, members, _MERGE_RIDGE)[0] ** 2)
+        columns.append(in_piece @ ridge_distances(points, members, _MERGE_RIDGE, rough=rough)[0] ** 2)
     return np.column_stack(columns)

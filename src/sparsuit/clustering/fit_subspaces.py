@@ -25,6 +25,8 @@ _EXACT, _TIGHT = 1e-6, 1e-3
 # A refit is needless when the points that it would drop are this few, beside the squared misfit.
 _SETTLED = 0.3
 _MAX_PASSES = 5
+# With fewer outliers than this, the choice between linear and affine stands.
+_MANY_OUTLIERS = 0.1
 _CENTRED = 0.1
 _OBVIOUS_DISTANCE, _OBVIOUS_RATIO, _OBVIOUS_SHARE = 0.2, 2.5, 0.95
 _OUTLIER_DEVIATIONS, _OUTLIER_RATIO = 3.5, 1.5
@@ -33,7 +35,7 @@ _OUTLIER_DEVIATIONS, _OUTLIER_RATIO = 3.5, 1.5
 class FittedUnion(NamedTuple):
     union: Union
     agreement: float  # the share of left-out points that lie nearest their own subspace
-    outlier_limit: float  # on relative distances
+    misfit: Array  # their relative distances from it
     is_obvious: bool  # whether the subspaces lie far apart, and nearly all the points much nearer their own
 
 
@@ -74,6 +76,7 @@ def fit_subspaces(
         best = _best_model(scaled(kinds[0]), kinds[0], labels, is_inlier, n_jobs)
         if len(kinds) > 1 and not (best.quality * _FAR_BETTER > 1 and _surrounds_origin(scaled(False), labels)):
             best = _prefer_linear(best, _best_model(scaled(True), True, labels, is_inlier, n_jobs))
+        kinds = kinds if np.mean(best.own > outlier_limit(best.own)) > _MANY_OUTLIERS else (best.affine,)
         pairs = zip(best.spectra, best.dimensions, strict=True)
         union = Union([_subspace(*pair, radius, origin * best.affine) for pair in pairs], best.affine, radius)
         limit = outlier_limit(best.own)
@@ -89,7 +92,7 @@ def fit_subspaces(
     # Pieces of one subspace can also be told apart, but only by offsets or by small angles.
     is_clear = (best.other > _OBVIOUS_DISTANCE) & (best.other > _OBVIOUS_RATIO * best.own)
     is_obvious = not best.affine and bool(is_clear.mean() > _OBVIOUS_SHARE)
-    return FittedUnion(union, float(np.mean(best.own < best.other)), limit, is_obvious)
+    return FittedUnion(union, float(np.mean(best.own < best.other)), best.own, is_obvious)
 
 
 def _interleaved_sample(labels: Array) -> Array:

@@ -14,13 +14,19 @@ from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.basis_pursuit import l1_express
 from sparsuit.clustering.neighbors import most_similar
-from sparsuit.clustering.view import View
+from sparsuit.clustering.view import Geometry, View
+from sparsuit.clustering.weights import as_graph, by_overlap, by_rank
 from sparsuit.pursuit.self_express import self_express
 
 #: The second paper's three graphs. They use every point and every feature.
 CLASSIC = ("omp", "l1", "neighbors")
 KINDS = ("whitened", "ridge", *CLASSIC)
+#: Links from each point: the most that follow a curved cluster, and enough to average out noise.
+FEW_LINKS, _MANY_LINKS = 6, 18
+# The power of the cosine in a link's weight. Points that resemble nothing then make no cluster of their own.
 _SHARPNESS = 4
+# A pursuit finds links that neighbors miss where points are scarce. With more than this it only takes longer.
+_MOST_PURSUED = 1500
 # A graph on fewer points is built before a cluster could receive them.
 _WORTH_SENDING = 10_000
 # float32 can rank neighbors when the typical one is at least this far from cosine 1.
@@ -43,6 +49,8 @@ class Affinity(Stored):
     ridge : float
     affine : bool
         Whether the points first get a constant coordinate, which makes affine subspaces linear.
+    standardized : bool
+        Whether, before that, each column of dense points is divided by its deviation.
     """
 
     kind: str
@@ -50,31 +58,54 @@ class Affinity(Stored):
     whitening: float = 0.0
     ridge: float = 0.0
     affine: bool = False
+    standardized: bool = False
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, KINDS)
         check_count("n_nonzero", self.n_nonzero)
         check_amount("whitening", self.whitening)
         check_amount("ridge", self.ridge)
+        if self.standardized and not self.affine:
+            raise ValueError("standardized=True centres the columns, so it needs affine=True")
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.affine, self.standardized)
+
+    @property
+    def family(self) -> Affinity:
+        """The same for neighbor graphs that one search can serve."""
+        return replace(self, n_nonzero=1) if self.kind == "whitened" else self
+
+    @property
+    def follows_curves(self) -> bool:
+        return self.kind == "whitened" and self.n_nonzero <= FEW_LINKS
 
 
 def candidates(view: View, kind: str, n_clusters: int | None, n_nonzero: int | None) -> list[Affinity]:
     """The graphs to try for `kind`, which may be "auto"."""
     if kind in CLASSIC:
         return [Affinity(kind, n_nonzero or 5, affine=view.affine)]
-    if n_clusters is None:
-        levels: Sequence[float] = [0, *(2**power for power in range(2, 9) if 2**power <= len(view) / 4)]
-        sizes: Sequence[int] = (8, 20) if view.affine else (5, 12)
-        ridges = [(0.0, 0.03)]
+    levels: Sequence[float]
+    ridges: list[tuple[float, float]]
+    if view.geometry.standardized:
+        levels, ridges = [0], []
     elif view.affine:
-        levels, sizes, ridges = [n_clusters * share for share in (0, 1.5, 2, 3, 4)], (8, 24), [(0.0, 0.01)]
+        levels, ridges = [0, 16, 64] if n_clusters is None else [0, 1.5 * n_clusters, 3 * n_clusters], []
+    elif n_clusters is None:
+        levels, ridges = [0, 8, 32, 128, 256], [(0.0, 0.03)]
     else:
-        levels, sizes = [n_clusters * share for share in (0, 2, 4, 8, 16)], (5, 8, 16)
-        ridges = [(0.0, 0.01), (0.0, 0.1), (4.0 * n_clusters, 0.1)]
+        levels = [n_clusters * share for share in (0, 2, 4, 8)]
+        ridges = [(0.0, 0.03), (4.0 * n_clusters, 0.1)]
+    levels = [
+        level for level in levels if n_clusters or level <= len(view) / 3
+    ]  # more would whiten all the points apart
+    sizes = [min(size, max(len(view) // (n_clusters or 4), 2)) for size in (FEW_LINKS, _MANY_LINKS)]
+    ridges = (ridges or [(0.0, 0.01)]) if kind == "ridge" else ridges * (len(view) <= _MOST_PURSUED)
     found = [Affinity("ridge", 8, view.clip(level), ridge) for level, ridge in ridges]
     found += [Affinity("whitened", size, view.clip(level)) for level in levels for size in sizes]
     found = [
-        replace(each, n_nonzero=n_nonzero or each.n_nonzero, affine=view.affine)
+        replace(each, n_nonzero=n_nonzero or each.n_nonzero, **view.geometry._asdict())
         for each in found
         if kind in ("auto", each.kind)
     ]
@@ -82,12 +113,7 @@ def candidates(view: View, kind: str, n_clusters: int | None, n_nonzero: int | N
 
 
 def in_families(affinities: Sequence[Affinity]) -> list[list[Affinity]]:
-    """Runs of neighbor graphs that one search can serve."""
-
-    def key(affinity: Affinity) -> Affinity:
-        return replace(affinity, n_nonzero=1) if affinity.kind == "whitened" else affinity
-
-    return [list(family) for _, family in itertools.groupby(affinities, key)]
+    return [list(family) for _, family in itertools.groupby(affinities, lambda each: each.family)]
 
 
 def build_family(view: View, family: Sequence[Affinity], hardware: Hardware) -> list[Matrix]:
@@ -97,8 +123,7 @@ def build_family(view: View, family: Sequence[Affinity], hardware: Hardware) -> 
     points = view.points if kind in CLASSIC else view.whitened(family[0].whitening)
     if kind in ("whitened", "neighbors"):
         neighbors, cosines = nearest(points, size, absolute=not view.affine, hardware=hardware)
-        weights = np.maximum(cosines, 0, dtype=np.float64) ** (_SHARPNESS if kind == "whitened" else 1)
-        codes = [_rows(neighbors[:, : each.n_nonzero], weights[:, : each.n_nonzero]) for each in family]
+        codes = [_links(kind, neighbors[:, : each.n_nonzero], cosines[:, : each.n_nonzero]) for each in family]
     elif kind == "l1":
         codes = [l1_express(points, size, n_jobs=hardware.n_jobs)]
     else:
@@ -116,6 +141,9 @@ def nearest(points: Matrix, count: int, *, absolute: bool, hardware: Hardware) -
     return most_similar(points, points, count, absolute=absolute, skip_self=True, hardware=hardware)
 
 
-def _rows(columns: Array, values: Array) -> Matrix:
-    n, count = columns.shape
-    return sparse.csr_array((values.flatten(), columns.flatten(), np.arange(n + 1, dtype=np.int32) * count), (n, n))
+def _links(kind: str, neighbors: Array, cosines: Array) -> Matrix:
+    if kind == "neighbors":
+        return as_graph(neighbors, np.maximum(cosines, 0, dtype=np.float64))
+    if cosines.shape[1] <= FEW_LINKS:
+        return as_graph(neighbors, by_overlap(neighbors, cosines))
+    return as_graph(neighbors, by_rank(cosines) * cosines.astype(np.float64) ** _SHARPNESS)

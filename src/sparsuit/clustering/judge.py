@@ -4,24 +4,31 @@ import functools
 
 import numpy as np
 
-from sparsuit._runtime.types import Array
-from sparsuit.clustering.axes import principal_axes
+from sparsuit._runtime.types import Array, Matrix
+from sparsuit.clustering.axes import leading, principal_axes
+from sparsuit.clustering.spectral import leakage, links_between
 from sparsuit.clustering.subspaces import silhouettes
 from sparsuit.clustering.view import View
 
-#: Affine subspaces have more freedom, so they must beat linear ones by this factor.
-AFFINE_MARGIN = 1.1
+# What an indistinct cluster costs, in nats of score, for each time that it would fit into an average one.
+_SIZE_WEIGHT = 0.35
+# The power of a graph's clarity. It is below 1 as the graph's cut was fitted to it.
+_GRAPH_WEIGHT = 0.7
+# A cut that severs less than this share of one point's links is as good as clean.
+_LEAST_CUT = 0.02
 # A ridge stands in for a dimension: directions with less variance than it are left out.
 _RIDGES = 10.0 ** np.array([-8, -6, -5, -4, -3, -2, -1])
 # Whitening stops a few strong directions that all clusters share, such as lighting, from deciding.
 _WHITENING_PER_CLUSTER = 6
-_SAMPLE = 4000
+# float32 cannot measure a smaller squared distance.
+_ROUGH_LIMIT = 1e-4
+# Enough points to build the candidates' graphs, and to compare their cuts; but at least so many for each cluster.
+_SAMPLE, _JUDGED, _POINTS_EACH = 4000, 1200, 30
 _MEMORY = 128 << 20
 
 
-def judged_count(n_clusters: int) -> int:
-    """How many points are enough to compare partitions."""
-    return max(_SAMPLE, 30 * n_clusters)
+def sample_size(n_clusters: int) -> int:
+    return max(_SAMPLE, _POINTS_EACH * n_clusters)
 
 
 def ridge_distances(points: Array, members: Array, ridges: Array, *, rough: Array | None = None) -> Array:
@@ -30,15 +37,28 @@ def ridge_distances(points: Array, members: Array, ridges: Array, *, rough: Arra
     `rough` is `points` in float32, which serves for the others unless one lies too close for it.
     """
     axes, energies = principal_axes(points[members], points.shape[1])
+    return _distances(points, points if rough is None else rough, members, axes, energies, ridges)
+
+
+def _from_gram(gram: Array, members: Array) -> Array:
+    """The same from the points' inner products, which is faster for fewer members than dimensions."""
+    vectors, energies = leading(gram[np.ix_(members, members)], len(members))
+    products = gram[members].T
+    return _distances(products, products.astype(np.float32), members, vectors / np.sqrt(energies), energies, _RIDGES)
+
+
+def _distances(points: Array, rough: Array, members: Array, axes: Array, energies: Array, ridges: Array) -> Array:
     penalties = ridges[:, None] * len(members)
 
     def misfit_of(rows: Array) -> Array:
         weights = (energies / (energies + penalties)).astype(rows.dtype)
-        return np.maximum(1 - weights @ np.square(rows @ axes.astype(rows.dtype)).T, 1e-15)
+        along = rows @ axes.astype(rows.dtype)
+        return np.maximum(1 - weights @ np.square(along, out=along).T, 1e-15)
 
-    misfit = misfit_of(points if rough is None else rough)
-    if rough is not None and np.delete(misfit[0], members).min(initial=1) < 1e-4:
-        misfit = misfit_of(points)
+    misfit = misfit_of(rough)
+    is_close = misfit[0] < _ROUGH_LIMIT
+    is_close[members] = False
+    misfit[:, is_close] = misfit_of(points[is_close])
     own = misfit_of(points[members])
     misfit[:, members] = own / np.maximum(1 - own / penalties, 1e-9)  # leaving one out, in closed form
     return np.sqrt(misfit, dtype=np.float32)
@@ -47,52 +67,70 @@ def ridge_distances(points: Array, members: Array, ridges: Array, *, rough: Arra
 class Judge:
     """A point's silhouette is (b - a) / (b + a), for distances a to its own cluster and b to the next.
 
-    A partition scores well when silhouettes are high and alike, and clusters are of like size.
+    A partition's *separation* is their mean over the root of their deviation. A cut through one cloud leaves some near
+    zero, so it has little. A few strays against all the rest have much, so a small cluster is charged for its size,
+    unless its own points' silhouettes show it to be real.
     """
 
-    def __init__(self, view: View, n_clusters: int) -> None:
-        self.sample = np.sort(np.random.default_rng(1).permutation(len(view))[: judged_count(n_clusters)])
-        points = np.ascontiguousarray(view.whitened(_WHITENING_PER_CLUSTER * n_clusters)[self.sample])
+    def __init__(self, view: View, n_clusters: int, *, sample: int = _JUDGED) -> None:
+        self.n_judged = min(len(view), max(sample, _POINTS_EACH * n_clusters))
+        points = view.whitened(_WHITENING_PER_CLUSTER * n_clusters, self.n_judged)
         # Moves change a few clusters, and candidates share many.
-        capacity = _MEMORY // (4 * len(_RIDGES) * len(self.sample))
-        self._remembered = functools.lru_cache(capacity)(
-            functools.partial(_from_packed, points, points.astype(np.float32))
-        )
+        capacity = _MEMORY // (4 * len(_RIDGES) * self.n_judged)
+        gram = points @ points.T if 2 * self.n_judged < n_clusters * points.shape[1] else None
+        measure = functools.partial(_from_packed, points, points.astype(np.float32), gram)
+        self._remembered = functools.lru_cache(capacity)(measure)
 
     def score(self, labels: Array) -> float:
-        shares = np.bincount(labels) / len(labels)
-        balance = np.exp(-np.sum(shares[shares > 0] * np.log(shares[shares > 0]))) / np.count_nonzero(shares)
-        return float(max(_quality(self._silhouettes(labels)).max(), 1e-9) * balance)
+        silhouettes, sizes = (
+            self.distances(labels)[1],
+            np.maximum(np.bincount(labels[: self.n_judged], minlength=labels.max() + 1), 1),
+        )
+        doubts = 1 - np.maximum(np.bincount(labels[: self.n_judged], silhouettes, len(sizes)) / sizes, 0)
+        smallness = np.sum(doubts * np.maximum(sizes.mean() / sizes - 1, 0)) / np.sqrt(len(sizes))
+        return float(max(_separation(silhouettes), 1e-9) * np.exp(-_SIZE_WEIGHT * smallness))
 
     def distances(self, labels: Array) -> tuple[Array, Array]:
         """At the best ridge: distances, (n_clusters, n_judged), and silhouettes."""
-        by_ridge = self._silhouettes(labels)
-        best = int(_quality(by_ridge).argmax())
-        judged = labels[self.sample]
-        distances = np.array([self._from_cluster(judged == cluster)[best] for cluster in range(labels.max() + 1)])
-        return distances, by_ridge[best]
-
-    def _silhouettes(self, labels: Array) -> Array:
-        judged = labels[self.sample]
+        judged = labels[: self.n_judged]
         own, other = np.full((2, len(_RIDGES), len(judged)), np.finfo(np.float32).max / 4, np.float32)
-        for cluster in np.unique(judged):
-            is_member = judged == cluster
-            distances = self._from_cluster(is_member)
-            np.copyto(own, distances, where=is_member)
-            np.minimum(other, distances, out=other, where=~is_member)
-        return silhouettes(own, other) if len(np.unique(judged)) > 1 else np.zeros_like(own)
+        by_cluster = []
+        for is_member in judged == np.arange(labels.max() + 1)[:, None]:
+            by_cluster.append(self._remembered(np.packbits(is_member).tobytes()))
+            np.copyto(own, by_cluster[-1], where=is_member)
+            np.minimum(other, by_cluster[-1], out=other, where=~is_member)
+        by_ridge = silhouettes(own, other) if judged.any() else np.zeros_like(own)
+        best = int(_separation(by_ridge).argmax())
+        return np.array([each[best] for each in by_cluster]), by_ridge[best]
 
-    def _from_cluster(self, is_member: Array) -> Array:
-        return self._remembered(np.packbits(is_member).tobytes())
+
+def merit(score: float, graph: Matrix, labels: Array, next_eigenvalue: float) -> float:
+    """The judge knows only subspaces, so the graph has a say too."""
+    return float(score * clarity(graph, labels, next_eigenvalue) ** _GRAPH_WEIGHT)
 
 
-def _from_packed(points: Array, rough: Array, is_member: bytes) -> Array:
+def clarity(graph: Matrix, labels: Array, next_eigenvalue: float) -> float:
+    """`next_eigenvalue / leakage`: how much easier the graph is to cut between these clusters than within them."""
+    return (next_eigenvalue + _least_leakage(labels)) / padded_leakage(graph, labels)
+
+
+def padded_leakage(graph: Matrix, labels: Array) -> float:
+    return leakage(links_between(graph, labels)) + _least_leakage(labels)
+
+
+def _least_leakage(labels: Array) -> float:
+    """A clean cut round a few points may be luck, and one round many is not."""
+    return float(np.mean(_LEAST_CUT / np.maximum(np.bincount(labels), 1)))
+
+
+def _from_packed(points: Array, rough: Array, gram: Array | None, is_member: bytes) -> Array:
     members = np.flatnonzero(np.unpackbits(np.frombuffer(is_member, np.uint8)))
-    return (
-        ridge_distances(points, members, _RIDGES, rough=rough) if len(members) else np.ones((len(_RIDGES), len(points)))
-    )
+    if not len(members):
+        return np.ones((len(_RIDGES), len(points)), np.float32)
+    if gram is not None and len(members) < points.shape[1]:
+        return _from_gram(gram, members)
+    return ridge_distances(points, members, _RIDGES, rough=rough)
 
 
-def _quality(silhouettes: Array) -> Array:
-    """High when silhouettes are high and alike. A cut through a cluster leaves some near zero."""
+def _separation(silhouettes: Array) -> Array:
     return silhouettes.mean(axis=-1) / np.sqrt(silhouettes.std(axis=-1) + 1e-3)

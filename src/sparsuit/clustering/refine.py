@@ -1,17 +1,22 @@
 """Improve a partition by moves that the judge approves."""
 
+import functools
+
 import numpy as np
 
 from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.clustering.judge import Judge
-from sparsuit.clustering.spectral import embed, indicator, leakage, links_between, renumber, round_embedding
+from sparsuit.clustering.judge import Judge, padded_leakage
+from sparsuit.clustering.spectral import embed, indicator, links_between, renumber, round_embedding
 
-#: The judge knows only subspaces. The graph's own evidence counts with this power beside it.
-GRAPH_WEIGHT = 0.05
-LEAKAGE_FLOOR = 0.01
 _SHORTLIST = 3
+# A move changes three clusters. Unless those are a minority it makes a new partition, and the vote has settled that.
+_FEWEST_CLUSTERS = 7
+# The power of a partition's leakage that divides its score, so that a move cuts where the graph is thin.
+_LEAKAGE_WEIGHT = 0.2
 _LEAST_GAIN = 1.001
+# A point leaves its cluster only for one that is this much nearer. Smaller gains would fit the judge's noise.
+_CLEARLY_NEARER = 1.25
 _REASSIGN_STEPS = 10
 
 
@@ -23,8 +28,7 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
     """
     halves: dict[bytes, Array] = {}
 
-    def merit(labels: Array) -> float:
-        return judge.score(labels) / (leakage(links_between(graph, labels)) + LEAKAGE_FLOOR) ** GRAPH_WEIGHT
+    worth = functools.partial(_worth, graph, judge)
 
     def split(cluster: int) -> Array:
         members = np.flatnonzero(labels == cluster)
@@ -37,11 +41,11 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
     def shortlist(options: list[Array]) -> list[int]:
         return np.argsort(run_each(judge.score, options, n_jobs=n_jobs), kind="stable")[::-1].tolist()
 
-    count, best = int(labels.max()) + 1, merit(labels)
-    for _ in range(count):
+    count, best = int(labels.max()) + 1, worth(labels)
+    for _ in range(count * (count >= _FEWEST_CLUSTERS)):
         splits = run_each(split, range(count), n_jobs=n_jobs)
         divisible = [cluster for cluster in range(count) if splits[cluster].max() == count]
-        pairs = _close_pairs(labels, graph, judge) if count > 2 else []
+        pairs = _close_pairs(labels, graph, judge)
         pairs = [pairs[i] for i in shortlist([_merged(labels, pair) for pair in pairs])]
         options = []
         for i in shortlist([splits[cluster] for cluster in divisible])[:_SHORTLIST]:
@@ -51,7 +55,7 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
             merges = [pair for pair in pairs if cluster not in pair][:_SHORTLIST]
             merges += [(int(links[half].argmax()), half) for half in (cluster, count)]
             options += [renumber(_merged(splits[cluster], pair)) for pair in merges]
-        merits = run_each(merit, options, n_jobs=n_jobs)
+        merits = run_each(worth, options, n_jobs=n_jobs)
         if max(merits, default=0) < best * _LEAST_GAIN:
             break
         labels, best = options[int(np.argmax(merits))], max(merits)
@@ -60,15 +64,20 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
 
 def reassign(labels: Array, graph: Matrix, judge: Judge) -> Array:
     """Move each point to the cluster that its distances and its neighbors favour, while that helps."""
-    best, degrees = judge.score(labels), np.maximum(graph.sum(axis=1), 1e-300)
+    best, degrees = _worth(graph, judge, labels), np.maximum(graph.sum(axis=1), 1e-300)
     for _ in range(_REASSIGN_STEPS):
         distances, silhouettes = judge.distances(labels)
         votes = (indicator(labels) @ graph).toarray() / degrees
+        distances[labels, np.arange(len(labels))] /= _CLEARLY_NEARER
         moved = (2 * max(silhouettes.mean(), 0) * votes - np.log(distances)).argmax(axis=0)
-        if len(np.unique(moved)) <= labels.max() or (score := judge.score(moved)) <= best:
+        if len(np.unique(moved)) <= labels.max() or (score := _worth(graph, judge, moved)) <= best:
             break
         labels, best = moved, score
     return labels
+
+
+def _worth(graph: Matrix, judge: Judge, labels: Array) -> float:
+    return judge.score(labels) / padded_leakage(graph, labels) ** _LEAKAGE_WEIGHT
 
 
 def _smaller_half(graph: Matrix, members: Array, seed: int) -> Array:
@@ -81,7 +90,7 @@ def _smaller_half(graph: Matrix, members: Array, seed: int) -> Array:
 def _close_pairs(labels: Array, graph: Matrix, judge: Judge) -> list[tuple[int, int]]:
     """Each cluster with the one that it links to most, and with the one that explains it best."""
     links = links_between(graph, labels)
-    judged = labels[judge.sample]
+    judged = labels[: judge.n_judged]
     misfit = np.array([np.bincount(judged, row, len(links)) for row in np.log(judge.distances(labels)[0])]).T
     np.fill_diagonal(links, -1)
     np.fill_diagonal(misfit, np.inf)

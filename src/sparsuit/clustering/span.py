@@ -9,6 +9,7 @@ from scipy import sparse
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.axes import leading
 from sparsuit.clustering.subspaces import Subspace, Union
+from sparsuit.clustering.view import Chart
 
 _FEATURES_EACH = 8
 # Points that are typically closer than this to cosine 1 would lose their differences in a Gram matrix.
@@ -49,3 +50,6 @@ class Span(NamedTuple):
             basis = np.linalg.inv(np.linalg.cholesky(own[1:] @ own[1:].T)) @ own[1:]  # rounding has bent the faintest
             lifted.append(Subspace(basis.T, own[0], each.ridge * share))
         return replace(union, subspaces=lifted)
+
+    def lift_chart(self, chart: Chart) -> Chart:
+        return Chart(self.points.T @ (self.weights @ chart.weights[:-1]), chart.bias)

@@ -44,15 +44,25 @@ def round_embedding(vectors: Array, *, normalized: bool = True) -> Array:
     return labels
 
 
-def pool(embeddings: list[Array]) -> Array:
-    """The embedding of the same width that agrees best with all of these."""
-    joined = np.hstack([unit_rows(embedding)[0] for embedding in embeddings])
-    return np.linalg.svd(joined, full_matrices=False)[0][:, : embeddings[0].shape[1]]
+def pool(partitions: list[Array], weights: list[float]) -> Array:
+    """The spectral cut of a graph that links two points by how often these partitions put them together.
+
+    It has as many clusters as the first. The others may leave points out, as -1.
+    """
+    parts = []
+    for labels, weight in zip(partitions, weights, strict=True):
+        members = indicator(labels + 1).tocsr()[1:]
+        parts.append(sparse.diags_array(np.sqrt(weight / np.maximum(members.sum(axis=1), 1))) @ members)
+    joined, count = sparse.vstack(parts), partitions[0].max() + 1
+    gram = (joined @ joined.T).toarray()
+    values, vectors = linalg.eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))
+    return round_embedding(joined.T @ (vectors / np.sqrt(values)))
 
 
-def indicator(labels: Array) -> Matrix:
+def indicator(labels: Array, count: int | None = None) -> Matrix:
     """(n_clusters, n_points), with a 1 where the point is in the cluster."""
-    return sparse.csc_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (labels.max() + 1, len(labels)))
+    shape = count or labels.max() + 1, len(labels)
+    return sparse.csc_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), shape)
 
 
 def links_between(graph: Matrix, labels: Array) -> Array:

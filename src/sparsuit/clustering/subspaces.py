@@ -1,6 +1,6 @@
 """The clusters' subspaces in the user's own space, and where points stand towards them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,6 @@ from scipy import sparse
 
 from sparsuit._runtime.chunks import map_rows
 from sparsuit._runtime.types import Array, Matrix
-
-STANDING = np.dtype([("label", np.intp), ("confidence", np.float64), ("outlier_score", np.float64)])
 
 
 class Subspace(NamedTuple):
@@ -34,23 +32,11 @@ class Union:
 
     def distances(self, points: Matrix, *, n_jobs: int | None, client: Any = None) -> Array:
         """(n_points, n_subspaces). With missing entries, scaled up from the observed ones."""
-        return map_rows(self._distances, points, n_jobs=n_jobs, client=client, row_size=self._row_size(points))
-
-    def place(self, points: Matrix, *, n_jobs: int | None, client: Any = None) -> Array:
-        """`standing` in the nearest subspace, with no distances held for all the points."""
-        return map_rows(self._place, points, n_jobs=n_jobs, client=client, row_size=self._row_size(points))
-
-    def standing(self, points: Matrix, distances: Array, labels: Array) -> Array:
-        """Each point's label, confidence and outlier score, as a record."""
-        own, other = own_and_next(distances, labels)
-        found = np.empty(len(labels), STANDING)
-        found["label"], found["confidence"] = labels, np.maximum(silhouettes(own, other), 0)
-        found["outlier_score"] = self.relative(np.minimum(own, other), points)
-        return found
+        return map_rows(self._distances, points, n_jobs=n_jobs, client=client, row_size=self.row_size(points))
 
     def relative(self, distances: Array, points: Matrix) -> Array:
-        """Distances, one a point, as a share of the point's norm or of the affine data's radius."""
-        return distances / np.maximum(self.radius if self.affine else row_norms(points), 1e-300)
+        """Distances, in a row for each point, as a share of the point's norm or of the affine data's radius."""
+        return (distances.T / np.maximum(self.radius if self.affine else row_norms(points), 1e-300)).T
 
     def complete(self, points: Array, labels: Array) -> Array:
         """A copy whose NaNs are filled from each row's subspace."""
@@ -61,12 +47,11 @@ class Union:
                 filled[part] = np.where(np.isnan(filled[part]), subspace.project(filled[part]), filled[part])
         return filled
 
-    def _row_size(self, points: Matrix) -> int:
-        return sum(each.basis.shape[1] + 1 for each in self.subspaces) + (not sparse.issparse(points)) * points.shape[1]
+    def shifted(self, shift: Array) -> Union:
+        return replace(self, subspaces=[each._replace(offset=each.offset + shift) for each in self.subspaces])
 
-    def _place(self, points: Matrix) -> Array:
-        distances = self._distances(points)
-        return self.standing(points, distances, distances.argmin(axis=1))
+    def row_size(self, points: Matrix) -> int:
+        return sum(each.basis.shape[1] + 1 for each in self.subspaces) + (not sparse.issparse(points)) * points.shape[1]
 
     def _distances(self, points: Matrix) -> Array:
         points = points.astype(np.float64, copy=False)

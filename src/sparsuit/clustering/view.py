@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
@@ -11,15 +12,32 @@ from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.axes import principal_axes
 from sparsuit.clustering.duplicates import find_copies
-from sparsuit.clustering.subspaces import row_norms, spread
 
 # The added coordinate, in units of the data's radius. Larger makes angles closer to Euclidean distances.
 _HEIGHT = 2.0
 MANY_COPIES = 5
-#: Drawn beyond those wanted, so that copies in a small set do not change which points are kept.
+#: Taken beyond those wanted, so that copies in a small set do not change which points are kept.
 SPARE_POINTS = 8000
 _AXES_SAMPLE = 10_000
-_LENGTH_SHARE = 0.05
+
+
+class Geometry(NamedTuple):
+    affine: bool  # whether the points are centred and get a constant coordinate
+    standardized: bool = False  # whether each column is first divided by its deviation
+
+
+class Chart(NamedTuple):
+    """Coordinates for any rows: `rows @ weights + bias`."""
+
+    weights: Array
+    bias: Array
+
+    def of(self, rows: Matrix) -> Array:
+        return rows @ self.weights + self.bias
+
+    def shifted(self, shift: Array) -> Chart:
+        """For rows that have `shift` added."""
+        return Chart(self.weights, self.bias - shift @ self.weights)
 
 
 @dataclass(frozen=True)
@@ -27,56 +45,66 @@ class View:
     """Directions of points. Affine subspaces become linear ones when a constant coordinate is added."""
 
     points: Matrix
-    affine: bool
+    geometry: Geometry
+    lift: Chart | None  # which gave an affine view's points
     kept: Array  # the user's row for each of `points`
     owner: Array  # for each of the user's rows, itself or its copy among `points`; -1 if left out
     rank: int
     n_jobs: int | None
 
     @classmethod
-    def of(cls, points: Matrix, size: int, *, affine: bool, rank: int, seed: int, n_jobs: int | None) -> View:
-        """A view of up to `size` distinct points, drawn at random if there are more."""
-        rng, n = np.random.default_rng(seed), points.shape[0]
-        spare = size + SPARE_POINTS
-        rows = np.arange(n) if n <= spare else np.sort(rng.choice(n, spare, replace=False))
-        drawn = points if n <= spare else points[rows]
-        unit = unit_rows(_lift(drawn, rank, n_jobs) if affine else drawn)[0]
+    def of(cls, points: Matrix, size: int, geometry: Geometry, *, rank: int, n_jobs: int | None) -> View:
+        """A view of the first `size` distinct points."""
+        taken = points[: size + SPARE_POINTS]
+        lift = _lift(taken, geometry, rank, n_jobs) if geometry.affine else None
+        unit = unit_rows(map_rows(lift.of, taken, n_jobs=n_jobs) if lift else taken)[0]
         firsts, sets = find_copies(unit)
-        chosen = np.sort(np.random.default_rng(seed).permutation(len(firsts))[:size])
-        place, owner = np.full(len(firsts), -1), np.full(n, -1)
-        place[chosen] = np.arange(len(chosen))
-        owner[rows] = place[sets]
-        return cls(
-            unit if len(chosen) == len(rows) else unit[firsts[chosen]],
-            affine,
-            rows[firsts[chosen]],
-            owner,
-            rank,
-            n_jobs,
-        )
+        kept, owner = firsts[:size], np.full(points.shape[0], -1)
+        owner[: len(sets)] = np.where(sets < size, sets, -1)
+        return cls(unit if len(kept) == len(sets) else unit[kept], geometry, lift, kept, owner, rank, n_jobs)
 
     def __len__(self) -> int:
         return len(self.kept)
+
+    @property
+    def affine(self) -> bool:
+        return self.geometry.affine
 
     @property
     def n_copies(self) -> Array:
         return np.bincount(self.owner[self.owner >= 0], minlength=len(self))
 
     @cached_property
-    def _principal(self) -> tuple[Array, Array]:
-        return _project(self.points, self.rank, self.n_jobs)
+    def _principal(self) -> tuple[Array, Array, Array]:
+        """The points' coordinates, and the axes with their energies."""
+        sample = self.points[:_AXES_SAMPLE].astype(np.float64, copy=False)
+        axes, energies = principal_axes(sample, self.rank, n_jobs=self.n_jobs)
+        return map_rows(lambda rows: rows @ axes, self.points, n_jobs=self.n_jobs), axes, energies
 
-    def whitened(self, dimension: float) -> Array:
+    def whitened(self, dimension: float, count: int | None = None) -> Array:
         """Unit rows, with the strong axes shrunk until about `dimension` of them count alike; 0 for none."""
-        coordinates, energies = self._principal
+        return unit_rows(self._principal[0][:count] * self._gains(dimension))[0]
+
+    def chart(self, dimension: float) -> Chart:
+        """What gives the direction of `whitened`, for any rows."""
+        weights = self._principal[1] * self._gains(dimension)
+        if self.lift is None:
+            return Chart(weights, np.zeros(weights.shape[1]))
+        return Chart(self.lift.weights @ weights, self.lift.bias @ weights)
+
+    def _gains(self, dimension: float) -> Array:
+        shares, wanted = self._principal[2] / self._principal[2][0], self.clip(dimension)
         if not dimension:
-            return unit_rows(coordinates)[0]
-        wanted, shares = self.clip(dimension), energies / energies[0]
+            return np.ones(len(shares))
         softness = np.exp(optimize.brentq(lambda x: np.sum(shares / (shares + np.exp(x))) - wanted, -50, 50))
-        return unit_rows(coordinates / np.sqrt(shares + softness))[0]
+        return 1 / np.sqrt(shares + softness)
 
     def clip(self, dimension: float) -> float:
-        return min(float(dimension), 0.95 * len(self._principal[1]))
+        return min(float(dimension), 0.95 * len(self._principal[2]))
+
+    def adopt(self, other: View, labels: Array) -> Array:
+        """Another view's labels, for this one's points; -1 for those that it left out."""
+        return np.append(labels, -1)[other.owner[self.kept]]
 
     def without(self, is_dropped: Array) -> View:
         place = np.append(np.where(is_dropped, -1, np.cumsum(~is_dropped) - 1), -1)
@@ -91,21 +119,14 @@ class View:
         return replace(self, points=unit_rows(mean + noise * np.sqrt(energies / len(self)) @ axes.T)[0])
 
 
-def lengths_matter(points: Matrix) -> bool:
-    """Whether the points' norms hold much of their spread. If not, directions alone lose nothing."""
-    sample = points[:: -(-points.shape[0] // _AXES_SAMPLE)]
-    return bool(row_norms(sample).var() > _LENGTH_SHARE * spread(sample, sample.mean(axis=0, dtype=np.float64)))
-
-
-def _project(points: Matrix, rank: int, n_jobs: int | None, centre: Array | None = None) -> tuple[Array, Array]:
-    sample = points[:: -(-points.shape[0] // _AXES_SAMPLE)].astype(np.float64, copy=False)
+def _lift(points: Matrix, geometry: Geometry, rank: int, n_jobs: int | None) -> Chart:
+    """To centred principal components, of unit radius, and one constant coordinate."""
+    sample = points[:_AXES_SAMPLE].astype(np.float64, copy=False)
+    scales = np.ones(points.shape[1])
+    if geometry.standardized and not sparse.issparse(points):
+        scales = np.where(np.ptp(sample, axis=0) > 0, sample.std(axis=0), np.inf)
+        sample = sample / scales
+    centre = sample.mean(axis=0)
     axes, energies = principal_axes(sample, rank, centre=centre, n_jobs=n_jobs)
-    return map_rows(lambda rows: rows @ axes, points, n_jobs=n_jobs), energies
-
-
-def _lift(points: Matrix, rank: int, n_jobs: int | None) -> Array:
-    if sparse.issparse(points) or points.shape[1] > rank:
-        points = _project(points, rank, n_jobs, points.mean(axis=0, dtype=np.float64))[0]
-    centred = points - points.mean(axis=0, dtype=np.float64)
-    radius = np.sqrt(np.sum(centred**2) / len(centred))
-    return np.column_stack([centred, np.full(len(centred), _HEIGHT * radius or 1.0)])
+    axes = axes / np.sqrt(energies.sum() / sample.shape[0])
+    return Chart(np.pad(axes / scales[:, None], [(0, 0), (0, 1)]), np.append(-centre @ axes, _HEIGHT))

@@ -18,16 +18,20 @@ from sparsuit._runtime.devices import fetched, home_of
 from sparsuit._runtime.distributed import computed, is_dask
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.clustering.choose import Options
-from sparsuit.clustering.cluster import cluster, rows_to_cluster
+from sparsuit.clustering.cluster import Clustering, cluster, rows_to_cluster, standing
 from sparsuit.clustering.count import count_by_gap
 from sparsuit.clustering.cut import spectral_cut
 from sparsuit.clustering.graphs import KINDS, Affinity
+from sparsuit.clustering.labeller import STANDING, Labeller
+from sparsuit.clustering.options import Options
 from sparsuit.clustering.precomputed import check_affinity
+from sparsuit.clustering.report import candidate_table, graph_over_rows, hierarchy
+from sparsuit.clustering.spatial import smooth_labels
 from sparsuit.clustering.spectral import renumber
-from sparsuit.clustering.subspaces import STANDING, row_norms
+from sparsuit.clustering.subspaces import Union, row_norms
 from sparsuit.estimators.hardware import RunsAnywhere
 from sparsuit.estimators.inputs import for_validation
+from sparsuit.structures.graphs import Graph
 
 
 def _has_points(estimator: SubspaceClustering) -> bool:
@@ -42,13 +46,18 @@ def _has_value(points: Matrix) -> Array:
     return np.ones(points.shape[0], bool) if sparse.issparse(points) else ~np.isnan(points).all(axis=1)
 
 
+def _in_order(X: Matrix, rows: Array, client: Any) -> Matrix:
+    """A Dask array is read in its own order."""
+    return computed(X[np.sort(rows)], client)[np.argsort(np.argsort(rows))] if is_dask(X) else X[rows]
+
+
 def _without_infinity(block: Array) -> Array:
     assert_all_finite(block, allow_nan=True, input_name="X")
     return block
 
 
 class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, RunsAnywhere):
-    """Cluster points that lie near a union of linear or affine subspaces.
+    """Cluster points that lie near subspaces, in blobs, or along curves.
 
     `X` may be sparse, or have NaN or a mask for missing entries. Rows that are all zero or all missing are
     labelled -1. It may be a Dask array larger than memory, or a PyTorch or CuPy array; results are NumPy's.
@@ -57,6 +66,8 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
     ----------
     n_clusters : int, optional
         By default it is found, from 1 to 100.
+    structure : Grid, Line or Graph, optional
+        Which rows are neighbors, as the pixels of a cube are. They tend to share a label, as far as the data show.
     affinity : str, or a sequence of `Affinity`
         "auto" tries the "whitened" and "ridge" graphs at several settings, and chooses without labels.
         Either may be named alone. "omp", "l1" and "neighbors" are the graphs of Dyer, Sankaranarayanan
@@ -90,7 +101,17 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
     dimensions_ : array (n_clusters,)
     offsets_ : array (n_clusters, n_features)
     confidence_ : array (n_samples,)
-        From 0, where another subspace is as near as the point's own, to 1, where it lies in its own.
+        An estimate of the chance that each label is right.
+    stability_ : float
+        From 0, where the clusters are no more distinct than the parts of one cloud, to 1.
+    count_scores_ : dict
+        The plausible numbers of clusters, best first, with their scores over the best's. Empty if one was given.
+    candidates_ : dict of lists
+        The "affinity", "method", "score" and "labels" of each partition that was tried, best first.
+    hierarchy_ : array (n_clusters - 1, 4)
+        How the clusters would merge, as SciPy's `linkage` matrix.
+    structure_strength_ : float
+        The log odds that a label gains when all a row's neighbors have it; near 0 if they are unrelated.
     outlier_score_ : array (n_samples,)
         The distance to the nearest subspace, as a share of the point's norm or of affine data's radius.
     outlier_threshold_ : float
@@ -107,6 +128,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         self,
         n_clusters: int | None = None,
         *,
+        structure: Graph | None = None,
         affinity: str | Sequence[Affinity] = "auto",
         n_nonzero: int | None = None,
         affine: Literal["auto"] | bool = "auto",
@@ -121,6 +143,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         progress: bool = True,
     ) -> None:
         self.n_clusters = n_clusters
+        self.structure = structure
         self.affinity = affinity
         self.n_nonzero = n_nonzero
         self.affine = affine
@@ -155,17 +178,17 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
     @available_if(_has_points)
     def predict(self, X: Any) -> Array:
-        """The cluster whose subspace is nearest; -1 as in `labels_`."""
+        """Each point's cluster, by the subspaces and, for curved clusters, its neighbors; -1 as in `labels_`."""
         check_is_fitted(self)
         X = self._check(X, reset=False)
-        found = self._union.place(X, **self._running)
+        found = self._labeller.place(X, **self._running)
         return self._without_outliers(np.where(self._is_usable(X), found["label"], -1), found["outlier_score"])
 
     @available_if(_has_points)
     def assess(self, X: Any) -> tuple[Array, Array]:
         """The confidence and the outlier score of new points, in the clusters that `predict` gives."""
         check_is_fitted(self)
-        found = self._union.place(self._check(X, reset=False), **self._running)
+        found = self._labeller.place(self._check(X, reset=False), **self._running)
         return found["confidence"].copy(), found["outlier_score"].copy()
 
     @available_if(_has_points)
@@ -181,33 +204,59 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         is_usable = self._is_usable(X)
         if not is_usable.any():
             raise ValueError("every row of X is zero or missing")
-        rows = rows_to_cluster(X, np.flatnonzero(is_usable), options)
-        points = computed(X if len(rows) == X.shape[0] else X[rows], self.client)
+        adjacency = self._adjacency(is_usable)
+        rows = rows_to_cluster(X, np.flatnonzero(is_usable), replace(options, adjacency=adjacency))
+        points = _in_order(X, rows, self.client)
         if sparse.issparse(X) and options.affine is None:  # in sparse data the origin means "absent"
             options = replace(options, affine=False)
+        if adjacency is not None:
+            options = replace(options, adjacency=adjacency[rows][:, rows])
         found = cluster(points, n_clusters, options)
-        self._union, self.outlier_threshold_ = found.fitted.union, found.fitted.outlier_limit
-        subspaces = self._union.subspaces
-        self.n_clusters_, self.affinity_, self.affine_ = len(subspaces), found.affinities, self._union.affine
-        self.bases_ = [subspace.basis for subspace in subspaces]
-        self.dimensions_ = np.array([basis.shape[1] for basis in self.bases_])
-        self.offsets_ = np.array([subspace.offset for subspace in subspaces])
-        links = found.graph.tocoo()
-        self.affinity_matrix_ = sparse.csr_array((links.data, (rows[links.row], rows[links.col])), (X.shape[0],) * 2)
-
-        is_sample = len(rows) < is_usable.sum()
-        standing = self._union.place(X, **self._running) if is_sample else np.zeros(X.shape[0], STANDING)
-        standing[rows] = self._union.standing(points, self._union.distances(points, n_jobs=self.n_jobs), found.labels)
-        standing[~is_usable] = -1, 0, 0
-        labels, self.confidence_, self.outlier_score_ = (standing[name].copy() for name in STANDING.fields or ())
+        records, self.structure_strength_ = standing(found, X, rows, options), 0.0
+        if adjacency is not None:
+            chances, owner = found.labeller.chances(X, **self._running), found.partition.view.owner
+            chances[rows[owner >= 0]] = found.sample.chances[owner[owner >= 0]]
+            chances, self.structure_strength_ = smooth_labels(chances, adjacency)
+            records["label"] = chances.argmax(axis=1)
+            records["confidence"] = chances.max(axis=1) * found.labeller.reliability[records["label"]]
+        records[~is_usable] = -1, 0, 0
+        self._describe(found, rows, points, X.shape[0])
+        labels, self.confidence_, self.outlier_score_ = (records[name].copy() for name in STANDING.fields or ())
         self.labels_ = self._without_outliers(labels, self.outlier_score_)
+
+    def _adjacency(self, is_usable: Array) -> Matrix:
+        """The structure's links between usable rows, or None."""
+        if self.structure is None:
+            return None
+        if not isinstance(self.structure, Graph):
+            raise ValueError(
+                f"structure must be a Grid, Line or Graph on the rows, not {type(self.structure).__name__}"
+            )
+        try:
+            adjacency = self.structure.bind(len(is_usable)).adjacency
+        except ValueError as error:
+            raise ValueError(f"structure must have a node for each of X's {len(is_usable):,} rows: {error}") from None
+        keep = sparse.diags_array(is_usable.astype(np.float64))
+        return sparse.csr_array(keep @ adjacency @ keep)
+
+    def _describe(self, found: Clustering, rows: Array, points: Matrix, n_rows: int) -> None:
+        partition, union = found.partition, found.labeller.union
+        self._labeller, self.outlier_threshold_ = found.labeller, found.labeller.outlier_limit
+        self.n_clusters_, self.affinity_, self.affine_ = len(union.subspaces), partition.affinities, union.affine
+        self.bases_ = [subspace.basis for subspace in union.subspaces]
+        self.dimensions_ = np.array([basis.shape[1] for basis in self.bases_])
+        self.offsets_ = np.array([subspace.offset for subspace in union.subspaces])
+        self.stability_, self.count_scores_ = found.stability, found.counts
+        self.affinity_matrix_ = graph_over_rows(partition, rows, n_rows)
+        self.candidates_ = candidate_table(partition, rows, n_rows)
+        self.hierarchy_ = hierarchy(union, points, partition)
 
     def _fit_graph(self, X: Matrix, n_clusters: int | None, options: Options) -> None:
         check_affinity(X)
         if (n_clusters or 1) > X.shape[0]:
             raise ValueError(f"n_clusters is {n_clusters}, but X has only {X.shape[0]} point(s)")
-        if self.assign == "consensus" or self.reject_outliers:
-            raise ValueError("consensus and reject_outliers need the points, not a precomputed affinity")
+        if self.assign == "consensus" or self.reject_outliers or self.structure is not None:
+            raise ValueError("consensus, reject_outliers and structure need the points, not a precomputed affinity")
         graph = sparse.csr_array(X, dtype=np.float64)
         self.affinity_matrix_, self.affinity_ = (graph + graph.T) / 2, ()
         self.n_clusters_ = n_clusters or count_by_gap(self.affinity_matrix_, seed=options.seed)
@@ -249,6 +298,15 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
     def _is_usable(self, X: Matrix) -> Array:
         test = _has_value if self.affine is True else _has_direction
         return test(X) if sparse.issparse(X) else map_rows(test, X, **self._running)
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if union := state.pop("_union", None):
+            state["_labeller"] = Labeller(union, None, state["outlier_threshold_"], np.ones(len(union.subspaces)))
+        return {"structure": None} | state
+
+    @property
+    def _union(self) -> Union:
+        return self._labeller.union
 
     @property
     def _running(self) -> dict[str, Any]:
