@@ -123,7 +123,7 @@ def build_family(view: View, family: Sequence[Affinity], hardware: Hardware) -> 
     points = view.points if kind in CLASSIC else view.whitened(family[0].whitening)
     if kind in ("whitened", "neighbors"):
         neighbors, cosines = nearest(points, size, absolute=not view.affine, hardware=hardware)
-        codes = [_links(kind, neighbors[:, : each.n_nonzero], cosines[:, : each.n_nonzero]) for each in family]
+        codes = [_links(each, neighbors[:, : each.n_nonzero], cosines[:, : each.n_nonzero]) for each in family]
     elif kind == "l1":
         codes = [l1_express(points, size, n_jobs=hardware.n_jobs)]
     else:
@@ -141,9 +141,10 @@ def nearest(points: Matrix, count: int, *, absolute: bool, hardware: Hardware) -
     return most_similar(points, points, count, absolute=absolute, skip_self=True, hardware=hardware)
 
 
-def _links(kind: str, neighbors: Array, cosines: Array) -> Matrix:
-    if kind == "neighbors":
-        return as_graph(neighbors, np.maximum(cosines, 0, dtype=np.float64))
-    if cosines.shape[1] <= FEW_LINKS:
+def _links(affinity: Affinity, neighbors: Array, cosines: Array) -> Matrix:
+    """Whitened angles have one scale everywhere. Plain points vary in density, so their ranks count too."""
+    if affinity.follows_curves:
         return as_graph(neighbors, by_overlap(neighbors, cosines))
-    return as_graph(neighbors, by_rank(cosines) * cosines.astype(np.float64) ** _SHARPNESS)
+    weights = np.maximum(cosines, 0, dtype=np.float64) ** (_SHARPNESS if affinity.kind == "whitened" else 1)
+    is_even = affinity.kind == "neighbors" or affinity.whitening > 0
+    return as_graph(neighbors, weights if is_even else weights * by_rank(cosines))
