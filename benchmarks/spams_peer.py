@@ -33,15 +33,23 @@ def _call(name, arguments, options, threads):
         return result, min(seconds)
 
 
+def usable_cores():
+    return CORES if np._core._multiarray_umath.__cpu_features__["AVX512_SKX"] else CORES[1:]
+
+
+def run_on(core, name, arguments, options, threads=1):
+    """The result, and the seconds that it took."""
+    return _worker(core).submit(_call, name, arguments, options, threads).result()
+
+
 def spams_runner(name, *arguments, is_right, threads=1, **options):
     """A function that runs SPAMS once and returns its result and the seconds that it took."""
     arguments = [np.asfortranarray(each) if getattr(each, "ndim", 0) == 2 else each for each in arguments]
 
     def run(core):
-        return _worker(core).submit(_call, name, arguments, options, threads).result()
+        return run_on(core, name, arguments, options, threads)
 
-    has_avx512 = np._core._multiarray_umath.__cpu_features__["AVX512_SKX"]
-    trials = {core: run(core) for core in (CORES if has_avx512 else CORES[1:])}
+    trials = {core: run(core) for core in usable_cores()}
     right = {core: seconds for core, (result, seconds) in trials.items() if is_right(result)}
     assert right, f"spams.{name} disagrees under every setting"
     return lambda: run(min(right, key=right.get))

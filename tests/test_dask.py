@@ -15,6 +15,7 @@ from sparsuit._runtime import chunks
 from sparsuit.cli import main
 from sparsuit.clustering import cluster, graphs
 from sparsuit.datasets import union_of_subspaces
+from sparsuit.learning import sums
 
 
 @contextlib.contextmanager
@@ -79,6 +80,20 @@ def test_a_worker_that_dies_changes_nothing(client, problem, tmp_path, monkeypat
     fatal = da.from_array(y, (32, 700)).map_blocks(die_once, tmp_path / "died", meta=y[:0, :0])
     with start(1) if is_alone else contextlib.nullcontext(client) as connected:
         assert_array_equal(sparsuit.omp(A, fatal, 4, client=connected).coef, sparsuit.omp(A, y, 4).coef)
+    assert (tmp_path / "died").exists()
+
+
+def test_learning_gives_the_local_atoms_though_a_worker_dies(problem, tmp_path, monkeypatch):
+    X, chunk_sums = problem[1].T, sums._chunk_sums
+    local = sparsuit.DictionaryLearner(20, 3, max_iter=8).fit(X)
+
+    def fatal(*given):
+        return chunk_sums(*die_once(given, tmp_path / "died", (0, 2)))
+
+    monkeypatch.setattr(sums, "_chunk_sums", fatal)
+    with start(2) as connected:
+        remote = sparsuit.DictionaryLearner(20, 3, max_iter=8, client=connected).fit(da.from_array(X, 500))
+    assert_allclose(remote.components_, local.components_, atol=1e-9)  # the copy's layout changes the rounding
     assert (tmp_path / "died").exists()
 
 

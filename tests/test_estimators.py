@@ -5,7 +5,8 @@ from sklearn.decomposition import SparseCoder
 from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sparsuit import OMPCoder, StructuredClassifier, StructuredRegressor, SubspaceClustering
+from sparsuit import DictionaryLearner, OMPCoder, StructuredClassifier, StructuredRegressor, SubspaceClustering
+from sparsuit.estimators.inputs import as_samples
 
 RELATIVE_WEIGHTS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "weights are relative" for kind in ("dense", "sparse")
@@ -14,10 +15,31 @@ RELATIVE_WEIGHTS = {
 
 @pytest.mark.filterwarnings("ignore:No features were selected")  # the checks fit pure noise
 @parametrize_with_checks(
-    [StructuredRegressor(), StructuredClassifier(), SubspaceClustering(), SubspaceClustering(3)],
+    [
+        StructuredRegressor(),
+        StructuredClassifier(),
+        SubspaceClustering(),
+        SubspaceClustering(3),
+    ],
     expected_failed_checks=lambda estimator: RELATIVE_WEIGHTS if hasattr(estimator, "weights_are_counts") else {},
 )
 def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+class AnyWidthCoder(OMPCoder):
+    """The checks' data has many widths, so this makes its atoms to fit."""
+
+    def _check(self, X, *, reset):
+        checked = as_samples(self, X, reset=reset)
+        return checked, np.random.default_rng(0).standard_normal((3, checked.shape[1])).astype(np.float32)
+
+
+@parametrize_with_checks(
+    [AnyWidthCoder(np.ones((3, 1)), 2), DictionaryLearner(3, max_iter=10)],
+    expected_failed_checks=lambda _: {"check_complex_data": "complex samples are welcome"},
+)
+def test_scikit_learns_checks_on_the_transformers(estimator, check):
     check(estimator)
 
 

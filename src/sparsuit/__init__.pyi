@@ -11,6 +11,7 @@ from . import plot as plot
 from .clustering.graphs import Affinity as Affinity
 from .estimators.clustering import SubspaceClustering as SubspaceClustering
 from .estimators.coder import OMPCoder as OMPCoder
+from .estimators.learner import DictionaryLearner as DictionaryLearner
 from .estimators.structured import StructuredClassifier as StructuredClassifier
 from .estimators.structured import StructuredRegressor as StructuredRegressor
 from .estimators.survival import StructuredSurvival as StructuredSurvival

@@ -53,7 +53,7 @@ def test_a_released_pickle_gives_its_answers_and_can_be_stored_again(path):
 
 def test_every_public_class_has_a_released_pickle():
     opened = {type(pickle.loads(path.read_bytes())) for path in PICKLES} | {sparsuit.Structure, sparsuit.Affinity}
-    opened.add(sparsuit.StructuredSurvival)  # not yet released
+    opened |= {sparsuit.StructuredSurvival, sparsuit.DictionaryLearner}  # not yet released
     assert {each for each in map(sparsuit.__getattr__, sparsuit.__all__) if isinstance(each, type)} == opened
 
 

@@ -86,3 +86,14 @@ def _normalise_sparse_rows(starts: Array, values: Array, norms: Array) -> None:
         norms[i] = 0.0 if norm < _LEAST_NORM else norm
         for at in range(len(row)):
             row[at] *= 1 / norm if norms[i] else 0.0
+
+
+def row_norms(points: Matrix) -> Array:
+    """In float64. Missing entries count as zero."""
+    points = abs(points) if points.dtype.kind == "c" else points
+    if sparse.issparse(points):
+        return np.sqrt(points.astype(np.float64).power(2).sum(axis=1))
+    squares = np.einsum("ij,ij->i", points, points, dtype=np.float64)
+    holed = np.isnan(squares)
+    squares[holed] = np.nansum(np.square(points[holed], dtype=np.float64), axis=1)
+    return np.sqrt(squares)

@@ -12,13 +12,14 @@ from sparsuit import __version__
 from sparsuit.cli.cluster import cluster
 from sparsuit.cli.demo import demo
 from sparsuit.cli.images import deblur, denoise, enlarge, inpaint
+from sparsuit.cli.learn import learn
 from sparsuit.cli.scans import ct, mri
 from sparsuit.cli.select import select
 from sparsuit.cli.signals import code, recover
 
 
 @click.group(
-    commands=[cluster, recover, select, code, denoise, inpaint, deblur, enlarge, mri, ct, demo],
+    commands=[cluster, recover, select, code, learn, denoise, inpaint, deblur, enlarge, mri, ct, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sparsuit.cli.run import Run, command, hardware_options
-from sparsuit.cli.tables import Reader, check_complete, drop_option, reading_options, row_names, starts_with_row_numbers
+from sparsuit.cli.tables import Reader, check_complete, drop_option, reading_options, row_names
 
 _OTHER_COUNTS = 3
 
@@ -55,10 +55,7 @@ def cluster(
     table = reader.read(data, labels=labels, as_text=mixed, drop=drop)
     if labels is not None:
         known, table = reader.take(table, data, labels, "labels")
-    table = reader.features(table, drop)
-    if starts_with_row_numbers(table):
-        run.say(f"Left out {table.describe_place(0)}, which only numbers the rows.")
-        table = table.without(table.feature_names()[0])
+    table = reader.without_row_numbers(reader.features(table, drop))
     check_complete(data, table, allows_gaps=True)
     if predict is not None:
         new = reader.read(predict, as_text=mixed, drop=drop)

@@ -99,6 +99,12 @@ class Reader:
         self.numbers(table := self.trimmed(table, drop))
         return table
 
+    def without_row_numbers(self, table: Table) -> Table:
+        if not starts_with_row_numbers(table):
+            return table
+        self.run.say(f"Left out {table.describe_place(0)}, which only numbers the rows.")
+        return table.without(table.feature_names()[0])
+
     def trimmed(self, table: Table, drop: Collection[str]) -> Table:
         """The table without its dropped and its empty columns."""
         import numpy as np

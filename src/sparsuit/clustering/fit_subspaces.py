@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.chunks import run_each
-from sparsuit._runtime.norms import unit_rows
+from sparsuit._runtime.norms import row_norms, unit_rows
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.axes import principal_axes
 from sparsuit.clustering.spectral import indicator
-from sparsuit.clustering.subspaces import Subspace, Union, own_and_next, row_norms, silhouettes, spread
+from sparsuit.clustering.subspaces import Subspace, Union, own_and_next, silhouettes, spread
 
 MAX_DIMENSION = 100
 # Very wide data gets fewer dimensions, so that all the bases have at most this many entries.

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from sparsuit._runtime.chunks import map_rows
 from sparsuit._runtime.hardware import Hardware
+from sparsuit._runtime.norms import row_norms
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.clustering.subspaces import row_norms
 
 # Points on one line have the same cosine but for rounding, which lies beyond these digits.
 _DIGITS = 11

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from sparsuit._runtime.chunks import map_rows
+from sparsuit._runtime.norms import row_norms
 from sparsuit._runtime.types import Array, Matrix
 
 
@@ -79,16 +80,6 @@ def _squared_distances(points: Matrix, subspaces: list[Subspace], offsets: Array
     for cluster, (subspace, coordinates) in enumerate(zip(subspaces, np.split(along, ends[:-1], axis=1), strict=True)):
         squares[:, cluster] -= row_norms(coordinates - offsets[cluster] @ subspace.basis) ** 2
     return squares
-
-
-def row_norms(points: Matrix) -> Array:
-    """Missing entries count as zero."""
-    if sparse.issparse(points):
-        return np.sqrt(points.astype(np.float64).power(2).sum(axis=1))
-    squares = np.einsum("ij,ij->i", points, points, dtype=np.float64)
-    holed = np.isnan(squares)
-    squares[holed] = np.nansum(np.square(points[holed], dtype=np.float64), axis=1)
-    return np.sqrt(squares)
 
 
 def spread(points: Matrix, centre: Array) -> float:

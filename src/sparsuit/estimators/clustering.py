@@ -17,6 +17,7 @@ from sparsuit._runtime.chunks import map_rows
 from sparsuit._runtime.devices import fetched, home_of
 from sparsuit._runtime.distributed import computed, is_dask
 from sparsuit._runtime.hardware import Hardware
+from sparsuit._runtime.norms import row_norms
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.cluster import Clustering, cluster, rows_to_cluster, standing
 from sparsuit.clustering.count import count_by_gap
@@ -28,7 +29,7 @@ from sparsuit.clustering.precomputed import check_affinity
 from sparsuit.clustering.report import candidate_table, graph_over_rows, hierarchy
 from sparsuit.clustering.spatial import smooth_labels
 from sparsuit.clustering.spectral import renumber
-from sparsuit.clustering.subspaces import Union, row_norms
+from sparsuit.clustering.subspaces import Union
 from sparsuit.estimators.hardware import RunsAnywhere
 from sparsuit.estimators.inputs import for_validation
 from sparsuit.structures.graphs import Graph

@@ -4,18 +4,18 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import validate_data
 
-from sparsuit._runtime.checks import as_numbers, as_points, is_elsewhere
-from sparsuit._runtime.devices import Foreign, home_of
+from sparsuit._runtime.checks import as_numbers
+from sparsuit._runtime.devices import home_of
+from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.types import Matrix
 from sparsuit.estimators.hardware import RunsAnywhere
-from sparsuit.estimators.inputs import for_validation
-from sparsuit.pursuit.omp import omp
+from sparsuit.estimators.inputs import as_samples
+from sparsuit.learning.coding import Coding
 
 
 class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
-    """Code each sample by a few atoms of a fixed dictionary. It needs no fitting.
+    """Code each sample by a few atoms of a fixed dictionary. It needs no fitting. NaN is a missing entry.
 
     Parameters
     ----------
@@ -23,6 +23,8 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
         One atom a row, as in scikit-learn's `SparseCoder`.
     n_nonzero, max_residual, rule, positive, n_jobs, client, device, progress
         As for `omp`.
+    structure : Structure, optional
+        On the atoms. Codes then follow its groups or its tree, by `struct_omp`.
     sparse_output : bool
         Return codes as a SciPy sparse array.
 
@@ -40,6 +42,7 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
         max_residual: float | None = None,
         rule: Literal["omp", "ols"] = "omp",
         positive: bool = False,
+        structure: Any = None,
         sparse_output: bool = False,
         n_jobs: int | None = None,
         client: Any = None,
@@ -51,6 +54,7 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
         self.max_residual = max_residual
         self.rule = rule
         self.positive = positive
+        self.structure = structure
         self.sparse_output = sparse_output
         self.n_jobs = n_jobs
         self.client = client
@@ -65,25 +69,24 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
     def transform(self, X: Any, client: Any = None) -> Matrix:
         """The codes, (n_samples, n_atoms). `X` may be a Dask, PyTorch or CuPy array; `client` replaces the coder's."""
         X, atoms = self._check(X, reset=False)
-        names = "max_residual", "rule", "positive", "n_jobs", "device", "progress"
-        options = {name: getattr(self, name) for name in names}
-        fit = omp(atoms.T, X.T, self.n_nonzero, **options, client=client or self.client)
+        hardware = Hardware.of(self.n_jobs, client or self.client, self.device, self.progress, home=home_of(X, atoms))
+        fit = Coding(self.n_nonzero, self.positive, self.structure, self.max_residual, self.rule).fit(
+            X, atoms, hardware
+        )
         return fit.sparse.T if self.sparse_output else fit.coef.T
 
     def inverse_transform(self, X: Any) -> Matrix:
         """The samples that these codes stand for."""
-        codes, atoms = as_numbers("X", X), as_points("dictionary", self.dictionary)
-        if codes.shape[1] != atoms.shape[0]:
-            raise ValueError(f"X has shape {codes.shape}, but the dictionary has {atoms.shape[0]} atoms")
-        home = home_of(X)
-        return home.put(codes @ atoms) if home else codes @ atoms
+        return decoded(X, self._atoms(in_place=False))
+
+    def _atoms(self, *, in_place: bool) -> Matrix:
+        return as_numbers("dictionary", self.dictionary, in_place=in_place)
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"structure": None} | state
 
     def _check(self, X: Any, *, reset: bool) -> tuple[Matrix, Matrix]:
-        X = for_validation(self, X, reset=reset)
-        stays = is_elsewhere(Foreign.wrap(X))
-        X = validate_data(self, X, accept_sparse="csr", reset=reset, skip_check_array=stays)
-        X = as_numbers("X", X, in_place=True)
-        atoms = as_points("dictionary", self.dictionary, in_place=True)
+        X, atoms = as_samples(self, X, reset=reset), self._atoms(in_place=True)
         if X.shape[1] != atoms.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but the dictionary has shape {atoms.shape}: one atom a row")
         return X, atoms
@@ -94,5 +97,13 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.requires_fit, tags.input_tags.sparse = False, True
+        tags.requires_fit, tags.input_tags.sparse, tags.input_tags.allow_nan = False, True, self.structure is None
         return tags
+
+
+def decoded(X: Any, atoms: Matrix) -> Matrix:
+    codes = as_numbers("X", X)
+    if codes.shape[1] != atoms.shape[0]:
+        raise ValueError(f"X has shape {codes.shape}, but the dictionary has {atoms.shape[0]} atoms")
+    home = home_of(X)
+    return home.put(codes @ atoms) if home else codes @ atoms

@@ -1,5 +1,6 @@
 """Images and volumes: reconstruction from measurements, denoising and inpainting."""
 
+from sparsuit.imaging.coded_patches import patches
 from sparsuit.imaging.denoise import denoise, estimate_noise
 from sparsuit.imaging.inpaint import inpaint
 from sparsuit.imaging.instruments import deblur, enlarge, from_kspace
@@ -30,6 +31,7 @@ __all__ = [
     "inpaint",
     "mosaic",
     "nonuniform_sampling",
+    "patches",
     "random_sampling",
     "reconstruct",
     "solve",

@@ -9,6 +9,7 @@ from sparsuit._runtime.checks import check_amount, check_finite
 from sparsuit._runtime.progress import count_step, counting_steps
 from sparsuit._runtime.types import Array
 from sparsuit.imaging.channels import Layout, as_image
+from sparsuit.imaging.coded_patches import as_patch_atoms, noise_by_coding
 from sparsuit.imaging.noise.model import Whitened, whiten
 from sparsuit.imaging.prior.tiles import Grouping, Groups, patch_shape_for
 
@@ -36,6 +37,7 @@ def denoise(
     *,
     channel_axis: int | None = None,
     fast: bool = False,
+    dictionary: Any = None,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Array:
@@ -51,6 +53,8 @@ def denoise(
         The axis of the colours or bands. By default, beside two or more sides, a last or else a first of up to 4.
     fast : bool
         Stop after two passes of four. That nearly halves the time, and costs 0.2 to 0.9 dB, the more for strong noise.
+    dictionary : array (n_atoms, side * side) or a fitted DictionaryLearner, optional
+        Code each channel's patches by these atoms instead. That suits images like those that they were learned from.
     n_jobs : int, optional
         Threads; by default all the cores.
     progress : bool
@@ -73,7 +77,11 @@ def denoise(
     True
     """
     channels, layout, whitened = analysed(image, noise, channel_axis)
-    if len(whitened.planes):
+    if dictionary is not None:
+        atoms = as_patch_atoms(dictionary, layout.sides)
+        noises = [noise_by_coding(plane, atoms, n_jobs) for plane in whitened.planes]
+        whitened.subtract(np.reshape(noises, whitened.planes.shape), channels)
+    elif len(whitened.planes):
         with counting_steps(progress):
             whitened.subtract(_noise_in(whitened, _PASSES[:1] if fast else _PASSES, n_jobs), channels)
     return layout.join(channels)

@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sparsuit._runtime.checks import check_amount, check_choice
+from sparsuit._runtime.checks import check_amount, check_choice, check_count
 from sparsuit._runtime.distributed import is_dask
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.sets import Sets
 from sparsuit._runtime.types import Array
 from sparsuit.pursuit.problem import Problem
-from sparsuit.pursuit.request import LAST, LEAST_PENALISED, SHORTEST_CODE, Request
+from sparsuit.pursuit.request import LAST, LEAST_PENALISED, SHORTEST_CODE, UNLIMITED, Request
 from sparsuit.pursuit.result import SparseFit
 from sparsuit.pursuit.search.found import Found
 from sparsuit.pursuit.search.run import search_all
@@ -89,6 +89,7 @@ def struct_omp(
     y: Any,
     structure: Structure,
     *,
+    n_nonzero: int | None = None,
     budget: float | None = None,
     penalty: float | None = None,
     gain: Literal["cheap", "projected"] = "cheap",
@@ -108,11 +109,13 @@ def struct_omp(
     A : array, sparse array or operator, (n_measurements, n_features)
     y : array, (n_measurements,) or (n_measurements, n_signals)
     structure : Structure
+    n_nonzero : int, optional
+        Stop once the support has this many features. The block that reaches them is kept whole.
     budget : float, optional
         Stop once the complexity passes this. As in the paper, the block that passes it is kept.
     penalty : float, optional
         Keep the fit on the path with the least squared residual plus `penalty` times its complexity.
-        With neither rule, keep the one that describes the signal in the fewest bits, after drops and swaps.
+        With no rule, keep the one that describes the signal in the fewest bits, after drops and swaps.
     gain : "cheap" or "projected"
         Score a block by its squared correlations with the residual, or by the residual's
         projection on it, which is better when a block's columns are correlated.
@@ -136,7 +139,8 @@ def struct_omp(
     request = Request(
         problem.n_atoms,
         problem.precision,
-        LEAST_PENALISED if penalty is not None else LAST if budget is not None else SHORTEST_CODE,
+        LEAST_PENALISED if penalty is not None else SHORTEST_CODE if budget is None and n_nonzero is None else LAST,
+        UNLIMITED if n_nonzero is None else min(check_count("n_nonzero", n_nonzero), UNLIMITED),
         budget=np.inf if budget is None else check_amount("budget", budget),
         penalty=0.0 if penalty is None else check_amount("penalty", penalty),
         projected=gain == "projected",

@@ -1,0 +1,1 @@
+"""Learn a dictionary: code a batch of samples, move the atoms to fit it, and repeat."""
