@@ -4,6 +4,7 @@ nav:
   - index.md
   - Guides:
       - coding.md
+      - learning.md
       - recovery.md
       - images.md
       - selection.md

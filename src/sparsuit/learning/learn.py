@@ -12,7 +12,7 @@ _WINDOW = 1 / 3
 # An error below this is rounding in float32.
 _EXACT = 1e-6
 # The last check for dead atoms codes this many batches, and is made again at most this often.
-_CHECKED_BATCHES, _MOST_CHECKS = 4, 8
+_CHECKED_BATCHES, _MOST_CHECKS = 4, 16
 
 
 def learn(

@@ -13,7 +13,7 @@ import numpy as np
 from sparsuit._runtime.hardware import Hardware
 from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array
-from sparsuit.learning.atoms import moved, newcomers, useless
+from sparsuit.learning.atoms import moved, newcomers, unit, useless
 from sparsuit.learning.coding import Coding
 from sparsuit.learning.samples import Batch
 from sparsuit.learning.sums import Sums, sums_of
@@ -76,9 +76,17 @@ class Learner(Stored):
         return replace(self, usual_length=max(round(min(lengths.mean(), longest)), 1))
 
     def without_useless(self, batch: Batch, hardware: Hardware) -> Learner:
-        """Itself, if this batch uses every atom and none is a copy. A sample that becomes an atom is sure to use it."""
+        """Itself, if this batch uses every atom and none is a copy.
+
+        Otherwise the samples least like any atom become atoms, since they are sure to use them.
+        """
         sums = self._sums(batch, self.usual_length, hardware)
-        offers = np.nan_to_num(batch.take(slice(len(self.atoms))).values(self.atoms.dtype))
+        offers = unit(
+            np.nan_to_num(
+                batch.take(slice(None, None, -(-len(batch.factors) // _LEAST_BATCH))).values(self.atoms.dtype)
+            )
+        )
+        offers = offers[np.argsort(np.abs(offers @ self.atoms.conj().T).max(axis=1))[: len(sums.offers)]]
         return self._renewed(sums.gram.diagonal().real, offers, strictly=True)
 
     def error(self, batch: Batch, hardware: Hardware) -> float:
