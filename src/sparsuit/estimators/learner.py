@@ -48,7 +48,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
     tol : float
         Stop when the last third of the work has lowered the held-out error by less than this share.
     max_iter : int
-        The most rounds, each of which codes one batch.
+        The most rounds, each of which codes one batch. Small data then get a few more, with the held-out samples.
     sparse_output : bool
         Return codes as a SciPy sparse array.
     random_state : int, RandomState or None
@@ -88,7 +88,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
         positive: bool = False,
         initial: Any = None,
         n_fixed: int = 0,
-        tol: float = 0.01,
+        tol: float = 0.015,
         max_iter: int = 1000,
         sparse_output: bool = False,
         random_state: Any = 0,
@@ -124,9 +124,9 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
                     f"{n_free} atoms are to be learned, but X has fewer distinct samples that are not zero "
                     f"(n_samples={np.shape(X)[0]})"
                 )
-            learner, history = learn(learner, samples, *limits, hardware)
+            learner, self.error_, history = learn(learner, samples, *limits, hardware)
             self._keep(learner, None)
-            self.history_, self.error_ = np.array(history), learner.error(samples.held_out, hardware)
+            self.history_ = np.array(history)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:

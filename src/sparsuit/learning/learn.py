@@ -11,14 +11,16 @@ from sparsuit.learning.samples import Samples
 _WINDOW = 1 / 3
 # An error below this is rounding in float32.
 _EXACT = 1e-6
+# Where the held-out samples are this much of the data, they join it for a few last rounds.
+_MUCH_HELD_OUT, _LAST_ROUNDS = 0.05, 12
 # The last check for dead atoms codes this many batches, and is made again at most this often.
 _CHECKED_BATCHES, _MOST_CHECKS = 4, 16
 
 
 def learn(
     learner: Learner, samples: Samples, tol: float, max_rounds: int, hardware: Hardware
-) -> tuple[Learner, list[tuple[int, float]]]:
-    """The learner with the least held-out error, and that error against the samples seen."""
+) -> tuple[Learner, float, list[tuple[int, float]]]:
+    """The best learner, its held-out error, and the errors against the samples seen."""
     best, least, history = learner, float("inf"), list[tuple[int, float]]()
     for n_rounds in range(1, max_rounds + 1):
         learner = learner.after(samples.draw(learner.batch_size), hardware)
@@ -31,11 +33,15 @@ def learn(
             best, least = learner, error
         if error < _EXACT or _has_settled(history, tol):
             break
+    if samples.share_held_out > _MUCH_HELD_OUT:
+        samples.release()
+        for _ in range(min(_LAST_ROUNDS, max_rounds)):
+            best = best.after(samples.draw(best.batch_size), hardware, reviews=False)
     for _ in range(_MOST_CHECKS):
         best, before = best.without_useless(samples.draw(_CHECKED_BATCHES * best.batch_size), hardware), best
         if best is before:
             break
-    return replace(best, curvature=None, n_rounds=learner.n_rounds, n_seen=learner.n_seen), history
+    return replace(best, curvature=None, n_rounds=learner.n_rounds, n_seen=learner.n_seen), least, history
 
 
 def _has_settled(history: list[tuple[int, float]], tol: float) -> bool:

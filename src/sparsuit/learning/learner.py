@@ -1,6 +1,6 @@
 """The dictionary as it learns. Each round codes a batch, X = C D + R, and then sets
 
-    H = 0.8 H + C'C,    D = D + 4.5 inverse(H) C'R
+    H = 0.5 H + C'C,    D = D + 2.5 inverse(H) C'R
 
 `inverse(C'C) C'R` alone would be the step that fits this batch best. H averages several batches, for less noise.
 """
@@ -18,8 +18,8 @@ from sparsuit.learning.coding import Coding
 from sparsuit.learning.samples import Batch
 from sparsuit.learning.sums import Sums, sums_of
 
-# Together they make a step 0.9 of the batch's own best, which stays stable and settles fast.
-_MEMORY, _STEP = 0.8, 4.5
+# Together they make a step 1.25 times the batch's own best. Overshooting a little settles faster, and 2 would diverge.
+_MEMORY, _STEP = 0.5, 2.5
 # A batch uses each atom about this many times, and has enough samples to hide Python's work.
 _USES, _LEAST_BATCH = 30, 1000
 # Batches grow to this share of all the samples so far, so the steps' noise dies away.
@@ -54,7 +54,7 @@ class Learner(Stored):
     def batch_size(self) -> int:
         return max(_LEAST_BATCH, _USES * len(self.atoms) // max(self.usual_length, 4), int(_GROWTH * self.n_seen))
 
-    def after(self, batch: Batch, hardware: Hardware, *, share: float = 1.0) -> Learner:
+    def after(self, batch: Batch, hardware: Hardware, *, share: float = 1.0, reviews: bool = True) -> Learner:
         """One round, or for a small batch this share of one."""
         sums = self._sums(batch, self.length, hardware)
         curvature = _STEP * sums.gram if self.curvature is None else _MEMORY**share * self.curvature + sums.gram
@@ -62,7 +62,7 @@ class Learner(Stored):
         atoms = moved(self.atoms, curvature, gradient, self.n_fixed, self.coding.positive)
         counts = {"n_rounds": self.n_rounds + share, "n_seen": self.n_seen + len(batch.factors)}
         later = replace(self, atoms=atoms, curvature=curvature, **counts)  # type: ignore[arg-type]
-        if later.n_rounds // REVIEW == self.n_rounds // REVIEW:
+        if not reviews or later.n_rounds // REVIEW == self.n_rounds // REVIEW:
             return later
         return later.with_length(batch, hardware)._renewed(curvature.diagonal().real, sums.offers, strictly=False)
 

@@ -49,9 +49,16 @@ class Samples:
         count = min(_HELD_OUT, int(_HELD_OUT_SHARE * len(usable)))
         rows = rng.choice(usable, count if count >= _FEWEST_HELD_OUT else len(usable), replace=False)
         self.held_out = Batch(self._pool[rows], np.full(len(rows), 1 / self._norms[rows].mean()))
-        self._norms[rows] *= count < _FEWEST_HELD_OUT
-        self._totals = np.cumsum(self._norms)
-        self.n_rows = np.count_nonzero(self._norms) * X.shape[0] // len(self._norms)
+        self._held_rows = rows[: count * (count >= _FEWEST_HELD_OUT)]
+        self._weigh(without=self._held_rows)
+
+    @property
+    def share_held_out(self) -> float:
+        return len(self._held_rows) / self._X.shape[0]
+
+    def release(self) -> None:
+        """Let the held-out rows be drawn too."""
+        self._weigh(without=self._held_rows[:0])
 
     def has_distinct(self, count: int) -> bool:
         """Whether there are this many distinct rows that are not zero. Their products with a random vector tell."""
@@ -76,7 +83,13 @@ class Samples:
     def _fill_pool(self) -> None:
         self._pool = self._read_some() if is_dask(self._X) else self._X
         self._norms, self._n_drawn = norms_of(self._pool, self._hardware.n_jobs), 0
-        self._totals = np.cumsum(self._norms)
+        self._weigh(without=np.zeros(0, int))
+
+    def _weigh(self, without: Array) -> None:
+        weights = self._norms.copy()
+        weights[without] = 0
+        self.n_rows = int(np.count_nonzero(weights)) * self._X.shape[0] // len(weights)
+        self._totals = np.cumsum(weights, out=weights)
 
     def _read_some(self) -> Array:
         X, client = self._X, self._hardware.client
