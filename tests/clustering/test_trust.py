@@ -51,6 +51,18 @@ def test_one_cloud_is_one_cluster_and_its_parts_are_unstable(rng):
     assert SubspaceClustering(3).fit(make_blobs(400, 6, random_state=0)[0]).stability_ > 0.9
 
 
+def test_groups_along_one_feature_are_counted(rng):
+    values = rng.standard_normal((300, 1))
+    assert SubspaceClustering().fit(values).n_clusters_ == 1
+    assert SubspaceClustering().fit(values + 12 * (np.arange(300) < 100)[:, None]).n_clusters_ == 2
+
+
+def test_columns_in_very_different_units(rng):
+    y = np.arange(300) < 100
+    X = rng.standard_normal((300, 2)) * [1e4, 0.01] + np.outer(y, [0, 1]) + [5e4, 0]
+    assert clustering_accuracy(y, SubspaceClustering(2).fit_predict(X)) == 1
+
+
 def test_repeated_points_are_not_clusters():
     X, _ = union_of_subspaces(3, 3, 20, 30)
     assert SubspaceClustering().fit(np.tile(X, (5, 1))).n_clusters_ == 3

@@ -75,8 +75,12 @@ def standing(found: Clustering, points: Matrix, rows: Array, options: Options) -
     known, owner = rows[owner >= 0], owner[owner >= 0]
     is_whole = len(known) == points.shape[0]  # then no point needs its neighbors found again
     records = (replace(found.labeller, exemplars=None) if is_whole else found.labeller).place(points, **running)
-    records["label"][known], records["confidence"][known] = found.sample.labels[owner], found.sample.confidence[owner]
-    if found.labeller.exemplars is None:
+    is_flat = found.labeller.exemplars is None
+    # Where the subspaces give the sample's own labels, they also tell near copies apart.
+    if not (is_flat and np.array_equal(records["label"][rows[found.partition.view.kept]], found.sample.labels)):
+        records["label"][known] = found.sample.labels[owner]
+    records["confidence"][known] = found.sample.confidence[owner]
+    if is_flat:
         records["confidence"][known] *= found.labeller.inlier_chance(records["outlier_score"][known])
     return records
 

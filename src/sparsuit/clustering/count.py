@@ -72,7 +72,7 @@ class _Proposal(NamedTuple):
 def count_clusters(views: list[View], options: Options) -> dict[int, float]:
     """The plausible counts, best first, with their worth as a share of the best's."""
     copies = views[0].n_copies
-    is_lines = len(copies) <= MAX_CLUSTERS and np.median(copies) >= (MANY_COPIES if len(copies) >= 10 else 2)
+    is_lines = 1 < len(copies) <= MAX_CLUSTERS and np.median(copies) >= (MANY_COPIES if len(copies) >= 10 else 2)
     views = [view for view in (views[:1] if is_lines else views) if len(view) >= 2 * _LEAST_CLUSTER_SIZE]
     unstructured = len(copies) if is_lines else 1  # copies that nothing joins are each a cluster, on a line
     if not views:
