@@ -12,6 +12,8 @@ from sparsuit import DictionaryLearner, OMPCoder
 
 N_TOKENS, N_TESTED, N_ATOMS, N_NONZERO = 200_000, 10_000, 4096, 32
 CONTEXT, LAYER = 128, 3
+# Left to itself the learner goes on for many times as long.
+N_ROUNDS = 66
 
 
 def activations(cache):
@@ -73,7 +75,7 @@ def unexplained(given):
         return OMPCoder(atoms, N_NONZERO, sparse_output=True, n_jobs=1).transform(test) @ atoms
 
     start = time.perf_counter()
-    atoms = DictionaryLearner(N_ATOMS, N_NONZERO, n_jobs=1).fit(train).components_
+    atoms = DictionaryLearner(N_ATOMS, N_NONZERO, max_iter=N_ROUNDS, n_jobs=1).fit(train).components_
     report("sparsuit", seconds := time.perf_counter() - start, coded(atoms))
     reconstruct, decoder = autoencoder(train, seconds, rate=2e-3)
     report("Top-k autoencoder", seconds, reconstruct(torch.from_numpy(test)).detach().numpy())
