@@ -27,8 +27,9 @@ from sparsuit.clustering.view import SPARE_POINTS, View
 
 #: No graph that is chosen automatically has more points. The others are labelled as new points are.
 GRAPH_POINTS = 100_000
-# The judge is lenient to labels that come from subspaces, and to two subspaces in one cluster.
-_BENEFIT_OF_DOUBT = 0.9
+# A rival wins with this share of the holder's score. The judge is lenient to two subspaces in one cluster, and more so
+# to labels that come from subspaces, as those outside a sample do.
+_WITHOUT_STRAYS, _ON_MORE_POINTS = 0.9, 0.8
 _FILL_ROUNDS = 2
 _SAMPLE_ENTRIES = 1 << 29
 _OBVIOUS_LINKS, _OBVIOUS_LEAKAGE = 8, 0.01
@@ -130,7 +131,7 @@ def _search(points: Matrix, views: list[View], n_clusters: int, options: Options
     if (trimmed := _without_strays(views, options)) and max(map(len, trimmed)) >= n_clusters:
         # Outliers can take a cluster for themselves. But if they were a true one, another must now be cut in two.
         rival = _best_of(trimmed, n_clusters, options)
-        partition = rival if _beats(rival, partition.labels[partition.view.owner]) else partition
+        partition = rival if _beats(rival, partition.labels[partition.view.owner], _WITHOUT_STRAYS) else partition
     return Model.of(points, partition, options)
 
 
@@ -143,17 +144,21 @@ def _on_more_points(points: Matrix, model: Model, options: Options) -> Model:
     family = tuple(dict.fromkeys(each for each in neighbor_graphs if each.family == best.family))
     larger = replace(options, affinity=family, by_consensus=False)
     rival = _best_of(_views(points, GRAPH_POINTS, n_clusters, larger), n_clusters, larger)
-    return Model.of(points, rival, options) if _beats(rival, model.labels(points, options.n_jobs)) else model
+    return (
+        Model.of(points, rival, options)
+        if _beats(rival, model.labels(points, options.n_jobs), _ON_MORE_POINTS)
+        else model
+    )
 
 
 def _best_of(views: list[View], n_clusters: int, options: Options) -> Partition:
     return best_partition([view for view in views if len(view) >= n_clusters], n_clusters, options)
 
 
-def _beats(rival: Partition, labels: Array) -> bool:
+def _beats(rival: Partition, labels: Array, share: float) -> bool:
     """True unless these labels, for all the rows, are clearly better on the rival's own points."""
     judge = rival.judge or Judge(rival.view, int(rival.labels.max()) + 1)
-    return judge.score(rival.labels) > _BENEFIT_OF_DOUBT * judge.score(labels[rival.view.kept])
+    return judge.score(rival.labels) > share * judge.score(labels[rival.view.kept])
 
 
 def _without_strays(views: list[View], options: Options) -> list[View]:

@@ -8,14 +8,15 @@ from sparsuit.clustering.subspaces import spread
 
 # From this many radii away, all the cosines are within a thousandth of 1.
 _FAR = 30.0
-_SAMPLE = 10_000
+# The sample has about this many entries, and at least this many rows.
+_ENTRIES, _ROWS = 1 << 21, 64
 
 
 def nearer_origin(points: Matrix) -> Array | None:
     """The constant columns' values, if they outweigh the rest; the mean, if that is still far. Or None."""
     if sparse.issparse(points):
         return None
-    sample = points[:_SAMPLE].astype(np.float64, copy=False)
+    sample = points[: max(_ENTRIES // points.shape[1], _ROWS)].astype(np.float64, copy=False)
     mean = sample.mean(axis=0)
     constants = np.where((sample == sample[0]).all(axis=0), sample[0], 0)
     radius, distance = np.sqrt(spread(sample, mean)), np.linalg.norm(mean - constants)
