@@ -52,13 +52,19 @@ def test_masked_entries_are_missing(rng, wrap, dtype):
     ):
         assert_allclose(call(given), call(with_nan))
     for call in (
-        OMPCoder(np.eye(12), 1).transform,
         sparsuit.self_express,
         sparsuit.imaging.denoise,
         lambda X: sparsuit.recover(X, y),
     ):
         with pytest.raises(ValueError, match="NaN"):
             call(given)
+
+
+def test_the_coder_skips_masked_entries_but_refuses_them_in_a_dask_array():
+    coder, values, where = OMPCoder([[1, 1, 1], [0, 0, 1]], 1), [[2, 2, 2]], [[False, False, True]]
+    assert_allclose(coder.transform(masked(values, where)), [[2, 0]])
+    with pytest.raises(ValueError, match="NaN"):
+        coder.transform(masked(values, where, da.from_array))
 
 
 def test_masked_targets_and_weights_are_refused(table):
