@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import pywt
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 from scipy.sparse.linalg import aslinearoperator
@@ -304,3 +305,31 @@ def test_weak_columns_are_not_inflated_by_a_compressible_signal(seed):
     rng = np.random.default_rng(seed)
     A, x = rng.standard_normal((126, 252)) * 10 ** rng.uniform(-2, 2, 252), rng.permutation(1 / np.arange(1, 253))
     assert relative_error(x, ss.recover(A, A @ x).coef) < 1.5 * best_ridge_error(A, A @ x, x)
+
+
+def _covered(fit, x):
+    return np.mean(np.abs(fit.coef - x) < 2 * fit.std)
+
+
+def test_a_square_system_that_hides_its_noise_is_not_taken_for_exact(rng):
+    x, A = pywt.data.demo_signal("Doppler", 256), np.tril(np.ones((256, 256)))
+    for _ in range(4):
+        y = A @ x + 0.002 * np.std(A @ x) * rng.standard_normal(256)
+        assert _covered(ss.recover(A, y), x) > 0.6
+
+
+def test_steps_doubt_a_signal_that_is_only_nearly_constant(rng):
+    x, A = pywt.data.ecg()[:512:2].astype(float), rng.standard_normal((100, 256))
+    fit = ss.recover(A, A @ x + 0.02 * np.std(A @ x) * rng.standard_normal(100))
+    assert fit.method == "steps"
+    assert _covered(fit, x) > 0.8
+
+
+@pytest.mark.parametrize("n_matrices", [1, 2])
+def test_an_entry_that_was_never_measured_is_not_certain(rng, n_matrices):
+    x, A = np.zeros((100, 2)), rng.standard_normal((n_matrices, 60, 100))
+    x[::10], A[..., 30] = 1, 0
+    y = np.column_stack([A[0] @ x[:, 0], A[-1] @ x[:, 1]])
+    fit = ss.recover(A if n_matrices > 1 else A[0], y, shared_support=True)
+    np.testing.assert_allclose(fit.std[30], np.sqrt(9 / 99), rtol=1e-3)
+    assert fit.std[40].max() < 1e-3

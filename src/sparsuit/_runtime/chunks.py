@@ -75,6 +75,9 @@ def run_chunks[Result](
     def collect(finished: Iterable[Result]) -> Any:
         return gather(with_bar(finished, chunks) if len(chunks) > 1 and is_shown(progress) else finished)
 
+    is_brief = client is None and len(chunks) == 1 and 0 < n_items * seconds_each < INLINE_SECONDS
+    if is_brief and not is_shown(progress):  # holding BLAS would add a tenth to its time
+        return gather([run(chunks[0])])
     with serial_blas(), counting_steps(progress and len(chunks) == 1):
         if client is not None:
             with contextlib.closing(results_from(client, work, map(read, chunks))) as finished:

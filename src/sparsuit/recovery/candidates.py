@@ -81,3 +81,14 @@ def down_to_noise(task: Task, best: Scored) -> Scored:
     rest = ridge_estimate(task, residuals)
     coef = np.maximum(estimate.coef + rest.coef, 0) if task.shared.positive else estimate.coef + rest.coef
     return best._replace(estimate=estimate._replace(coef=coef, std=np.hypot(estimate.std, rest.std)))
+
+
+def doubt_the_unmeasured(task: Task, estimate: Estimate) -> Estimate:
+    """An entry whose column is zero is as doubtful as the others are large, unless its neighbors tell of it."""
+    is_unmeasured = np.array(task.shared.column_norms) == 0
+    if estimate.method in ("smooth", "steps") or not is_unmeasured.any():
+        return estimate
+    if len(is_unmeasured) > 1:  # a matrix for each signal
+        is_unmeasured = is_unmeasured[task.kept]
+    powers = np.sum(np.abs(estimate.coef) ** 2, axis=1) / np.maximum(np.sum(~is_unmeasured, axis=1), 1)
+    return estimate._replace(std=np.where(is_unmeasured, np.sqrt(powers)[:, None], estimate.std))

@@ -14,7 +14,7 @@ from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.pursuit.problem import Problem
 from sparsuit.pursuit.search.sampling.credible import credible_sets
-from sparsuit.recovery.candidates import all_candidates, down_to_noise
+from sparsuit.recovery.candidates import all_candidates, doubt_the_unmeasured, down_to_noise
 from sparsuit.recovery.choice import choose
 from sparsuit.recovery.task import Shared, Task
 from sparsuit.structures.base import CompiledStructure, Structure, check_structure
@@ -184,6 +184,7 @@ def _solve(task: Task) -> list[_Signal]:
         ]
     with np.errstate(all="ignore"):  # a candidate may diverge, which its score then shows
         estimate, errors = down_to_noise(task, choose(task, all_candidates(task)))
+    estimate = doubt_the_unmeasured(task, estimate)
     common = {
         "probability": estimate.probability,
         "credible_sets": credible_sets(estimate.probability, estimate.supports),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from sparsuit._runtime.checks import dense
 from sparsuit._runtime.operators import Operator
@@ -169,8 +169,9 @@ def _fit(spectrum: Spectrum, noise: Array | None, grid: _Grid, divisors: Array, 
     coef = spectrum.synthesise(kept * spectrum.coordinates / values)
     spare = max(round(m - counts.sum()), 0) + grid.spare[power, step]
     # Doubt is that of plain ridge regression, which does not presume that what A hardly sees is small.
-    # Its own median may find no noise at all, so it is given at least as much as the fit's.
-    plain = max(medians[0], np.count_nonzero(variances[0].sum(axis=1) < variances[power, step].sum()) - 1)
+    # It has at least the fit's noise.
+    plain = np.count_nonzero(variances[0].sum(axis=1) < variances[power, step].sum()) - 1
+    plain = max(plain, _wary_median(nats[0], variances[0].sum(axis=1)))
     prior = variances[0, plain, :, None] / top / _RIDGES[plain] + 1e-300
     left = _share_left(
         spectrum, _signal_to_noise(spectrum.share_nodes, top, 1, _RIDGES[plain]), np.isfinite(divisors).sum()
@@ -186,6 +187,15 @@ def _fit(spectrum: Spectrum, noise: Array | None, grid: _Grid, divisors: Array, 
         np.full(n_signals, top * _RIDGES[np.abs(grid.spare[0] - grid.spare[power, step]).argmin()]),
         np.zeros(n_signals, bool),
     )
+
+
+def _wary_median(nats: Array, noise_variances: Array) -> int:
+    """The median ridge under a prior that is even in the noise's deviation, and not in its logarithm.
+
+    A square system often cannot rule out that there is no noise, and most of the logarithm's range says so.
+    """
+    cumulative = np.cumsum(softmax(np.log(noise_variances) / 2 - nats))
+    return int(np.count_nonzero(cumulative < 0.5))
 
 
 def _evidence(grid: _Grid, squares: Array, outside: Array, noise: Array | None, m: int) -> tuple[Array, Array]:

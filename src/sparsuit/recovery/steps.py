@@ -30,7 +30,9 @@ def steps_estimate(task: Task, to_beat: float) -> Estimate | None:
     lengths = np.diff(starts, append=coef.shape[1])
     levels = ridge_estimate(task.under(_on_levels(task.shared, starts)))
     level_coef, level_std, probability = (np.repeat(each, lengths, axis=-1) for each in levels[:3])
-    std = np.hypot(level_std, np.abs(coef - level_coef))
+    # Many doubtful jumps show a signal that is not quite constant between them either.
+    moved = np.abs(coef - level_coef) ** 2
+    std = np.sqrt(level_std**2 + moved + moved.mean(axis=1, keepdims=True))
     return jumps._replace(
         coef=coef, std=std, probability=probability, method="steps", head_start=CLEAR_BITS, supports=None
     )
