@@ -259,6 +259,9 @@ class StructuredClassifier(ClassifierMixin, StructuredModel):
     def predict_proba(self, X: Any) -> Array:
         return softmax(self._logits(self._scores(X)), axis=1)
 
+    def predict_log_proba(self, X: Any) -> Array:
+        return log_softmax(self._logits(self._scores(X)), axis=1)
+
     def predict(self, X: Any) -> Array:
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]

@@ -6,6 +6,7 @@ MacKay's (1992) update, `t[g] *= (a' K[g] a / noise) / trace(V^-1 K[g])` with `a
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from sparsuit._runtime.progress import count_step
 from sparsuit._runtime.types import Array, Matrix
@@ -42,9 +43,8 @@ def group_rival(model: Quadratic, naming: Naming, to_beat: Estimate) -> list[Est
         count_step()
         fitted, held = folds != fold, folds == fold
         own_variances, own_dual = _fit(columns[fitted], model.basis[fitted], model.signal[fitted], shares)
-        covariance = (columns[held] * own_variances) @ columns[fitted].T + _VAGUE * model.basis[held] @ model.basis[
-            fitted
-        ].T
+        covariance = (columns[held] * own_variances) @ columns[fitted].T
+        covariance += _VAGUE * model.basis[held] @ model.basis[fitted].T
         errors[held] = model.signal[held] - covariance @ own_dual
         if np.sum(errors**2) > _FAR_BEHIND * np.sum(other_errors[folds <= fold] ** 2):
             return []
@@ -68,14 +68,20 @@ def _fit(columns: Array, basis: Array, signal: Array, shares: Matrix) -> tuple[A
     """Each column's variance, over the noise's, and `V^-1 signal`. At first the groups together equal the noise."""
     n_rows, n_groups = len(columns), shares.shape[0]
     strengths, fixed = np.full(n_groups, n_rows / n_groups), np.eye(n_rows) + _VAGUE * basis @ basis.T
-    for round_ in range(_ROUNDS + 1):
-        variances = strengths @ shares
-        scaled = columns * np.sqrt(variances)
-        inverse = np.linalg.inv(fixed + scaled @ scaled.T)
-        dual = inverse @ signal
-        if round_ < _ROUNDS:
-            noise = np.vdot(signal, dual) / n_rows
-            found = np.sum((columns.T @ dual) ** 2, axis=1) / noise
-            expected = np.einsum("ij,ij->j", inverse @ columns, columns)
-            strengths = strengths * (shares @ found) / (shares @ expected + 1e-300)
-    return variances, dual
+    by_column = shares.T
+    for _ in range(_ROUNDS):
+        whitener = _whitener(fixed, columns, by_column @ strengths)
+        white_signal, white_columns = whitener @ signal, whitener @ columns
+        noise = np.vdot(white_signal, white_signal) / n_rows
+        found = np.sum((white_columns.T @ white_signal) ** 2, axis=1) / noise
+        expected = np.einsum("ij,ij->j", white_columns, white_columns)
+        strengths = strengths * (shares @ found) / (shares @ expected + 1e-300)
+    variances = by_column @ strengths
+    whitener = _whitener(fixed, columns, variances)
+    return variances, whitener.T @ (whitener @ signal)
+
+
+def _whitener(fixed: Array, columns: Array, variances: Array) -> Array:
+    """The inverse of the Cholesky factor of the rows' covariance."""
+    scaled = columns * np.sqrt(variances)
+    return lapack.dtrtri(np.linalg.cholesky(fixed + scaled @ scaled.T), lower=True)[0]
