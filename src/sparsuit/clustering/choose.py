@@ -14,15 +14,17 @@ from sparsuit.clustering.consensus import consensus
 from sparsuit.clustering.cut import Cut, k_means, spectral_cut
 from sparsuit.clustering.graphs import CLASSIC, FEW_LINKS, Affinity, build_family, in_families
 from sparsuit.clustering.hierarchy import agglomerate, cut_tree
-from sparsuit.clustering.judge import Judge, merit, sample_size
+from sparsuit.clustering.judge import Judge, Panel, sample_size
 from sparsuit.clustering.options import Options
 from sparsuit.clustering.refine import reassign, split_and_merge
 from sparsuit.clustering.spatial import coherence
 from sparsuit.clustering.spectral import pool, renumber
 from sparsuit.clustering.view import View
 
-# A candidate's vote is its merit to this power: one with half the best's merit has a sixteenth of its say.
-_SAY = 4
+# A candidate's vote is its merit to this power: one with nine tenths of the best's merit has half its say.
+_SAY = 7
+# The hierarchy settles large merges greedily, so of two cuts with equal merit, its is less often right.
+_HIERARCHY_SHARE = 0.9
 # Votes below this share of the best's are not counted.
 _LEAST_SAY = 0.02
 # No candidate was fitted to the structure on the rows, so agreeing with it counts double.
@@ -95,7 +97,8 @@ def _mean_walk(graphs: list[Matrix]) -> Matrix:
 def _trials(view: View, n_clusters: int, options: Options, *, is_contested: bool) -> list[Trial]:
     """A lone candidate needs no judge."""
     affinities = options.affinities(view, n_clusters)
-    judge = Judge(view, n_clusters) if is_contested or options.refine or len(affinities) > 1 else None
+    panel = Panel(view, n_clusters) if is_contested or options.refine or len(affinities) > 1 else None
+    judge = panel.judge if panel else None
     families = in_families(affinities)
     hardware = options.hardware if len(families) == 1 else options.hardware._replace(n_jobs=1)
 
@@ -105,7 +108,8 @@ def _trials(view: View, n_clusters: int, options: Options, *, is_contested: bool
         trials = []
         for affinity, graph in zip(family, build_family(view, family, hardware), strict=True):
             for method, cut in _cuts(view, affinity, graph, n_clusters, options, is_judged=judge is not None):
-                worth = merit(judge.score(cut.labels), graph, cut.labels, cut.next_eigenvalue) if judge else 1.0
+                worth = panel.merit(graph, cut.labels, cut.next_eigenvalue) if panel else 1.0
+                worth *= _HIERARCHY_SHARE if method == "hierarchy" else 1.0
                 worth *= 1.0 if adjacency is None else coherence(cut.labels, adjacency) ** _COHERENCE_WEIGHT
                 trials.append(Trial(view, affinity, graph, method, cut, judge, worth))
         return trials

@@ -72,10 +72,14 @@ def fit_subspaces(
     def scaled(kind: bool) -> Matrix:
         return (points - origin if origin.any() else points) / radius if kind else unit_rows(points)[0]
 
+    def best_model(kind: bool) -> _Model:
+        return _best_model(scaled(kind), kind, labels, is_inlier, known[kind], n_jobs)
+
+    known: dict[bool, dict[bytes, _Spectrum]] = {False: {}, True: {}}  # a pass leaves many clusters as they were
     for _ in range(_MAX_PASSES):
-        best = _best_model(scaled(kinds[0]), kinds[0], labels, is_inlier, n_jobs)
+        best = best_model(kinds[0])
         if len(kinds) > 1 and not (best.quality * _FAR_BETTER > 1 and _surrounds_origin(scaled(False), labels)):
-            best = _prefer_linear(best, _best_model(scaled(True), True, labels, is_inlier, n_jobs))
+            best = _prefer_linear(best, best_model(True))
         kinds = kinds if np.mean(best.own > outlier_limit(best.own)) > _MANY_OUTLIERS else (best.affine,)
         pairs = zip(best.spectra, best.dimensions, strict=True)
         union = Union([_subspace(*pair, radius, origin * best.affine) for pair in pairs], best.affine, radius)
@@ -115,16 +119,22 @@ def _prefer_linear(linear: _Model, affine: _Model) -> _Model:
     return affine if affine.quality > linear.quality * (_NEARLY if is_leaner else _FAR_BETTER) else linear
 
 
-def _best_model(points: Matrix, affine: bool, labels: Array, is_inlier: Array, n_jobs: int | None) -> _Model:
+def _best_model(
+    points: Matrix, affine: bool, labels: Array, is_inlier: Array, known: dict[bytes, _Spectrum], n_jobs: int | None
+) -> _Model:
     """Try each threshold on the variance that an axis must have, from the strictest down."""
     tested, tested_labels = points[:_TESTED], labels[:_TESTED]
     squares = row_norms(tested) ** 2
     most = min(MAX_DIMENSION, _BASIS_ENTRIES // (points.shape[1] * (int(labels.max()) + 1)))
     is_member = [(labels == cluster) & is_inlier for cluster in range(labels.max() + 1)]
     jobs = n_jobs if points.shape[0] * points.shape[1] > 1e6 else 1
-    spectra = run_each(
-        lambda mask: _spectrum(points[mask], tested, squares, mask[:_TESTED], affine, most), is_member, n_jobs=jobs
-    )
+
+    def spectrum_of(mask: Array) -> _Spectrum:
+        return known.get(mask.tobytes()) or _spectrum(points[mask], tested, squares, mask[:_TESTED], affine, most)
+
+    spectra = run_each(spectrum_of, is_member, n_jobs=jobs)
+    known.clear()
+    known.update(zip((mask.tobytes() for mask in is_member), spectra, strict=True))
     least = [min(int(not affine), len(spectrum.variances)) for spectrum in spectra]
     counts = np.array([(spectrum.variances > _THRESHOLDS[:, None]).sum(axis=1) for spectrum in spectra]).T
     models = []

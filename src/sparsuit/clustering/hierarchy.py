@@ -4,54 +4,135 @@ Two clusters' closeness is the weight between them over the product of their vol
 follows a long, curved cluster to its end.
 """
 
-import numpy as np
-from scipy import sparse
+import heapq
+from typing import NamedTuple
 
+import numpy as np
+
+from sparsuit._runtime.compiler.jit import inline, kernel
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.spectral import renumber
 
+_END = -1
+# Sums taken in another order differ by less than this share.
+_TIE = 1e-9
+
+
+class _Clusters(NamedTuple):
+    """Each cluster is held by one of its nodes, and has its links in a linked list."""
+
+    owners: Array  # a node nearer to the one that holds this node's cluster, or itself
+    names: Array  # in the tree
+    volumes: Array
+    first_links: Array
+    next_links: Array
+    targets: Array
+    weights: Array
+    link_to: Array  # scratch: a cluster's one link to each other
+
 
 def agglomerate(graph: Matrix) -> Array:
-    """The merges in order, (n_nodes - 1, 2), as scikit-learn's `children_`: merge i makes node `n_nodes + i`.
+    """The merges in order, (n_nodes - 1, 2), as scikit-learn's `children_`: merge i makes node `n_nodes + i`."""
+    n_nodes, starts = graph.shape[0], graph.indptr.astype(np.int64)
+    is_linked, next_links = starts[:-1] < starts[1:], np.arange(1, graph.nnz + 1)
+    next_links[starts[1:][is_linked] - 1] = _END
+    clusters = _Clusters(
+        np.arange(n_nodes),
+        np.arange(n_nodes),
+        graph.sum(axis=1, dtype=np.float64) + 1e-300,
+        np.where(is_linked, starts[:-1], _END),
+        next_links,
+        graph.indices.astype(np.int64),
+        graph.data.astype(np.float64),
+        np.full(n_nodes, _END),
+    )
+    merges, closeness = np.empty((n_nodes - 1, 2), np.int64), np.zeros(n_nodes - 1)
+    n_merges = _merge_linked(clusters, np.empty(n_nodes, np.int64), merges, closeness)
 
-    A merge brings no cluster closer to another. So all the pairs that are each other's closest can merge at once.
+    # Pieces with no link between them are merged last, the two smallest each time.
+    is_piece = clusters.owners == np.arange(n_nodes)
+    pieces = sorted(zip(clusters.volumes[is_piece].tolist(), clusters.names[is_piece].tolist(), strict=True))
+    for at in range(n_merges, n_nodes - 1):
+        (volume, first), (other_volume, second) = heapq.heappop(pieces), heapq.heappop(pieces)
+        merges[at] = first, second
+        heapq.heappush(pieces, (volume + other_volume, n_nodes + at))
+    return _by_height(merges, closeness)
+
+
+@kernel
+def _merge_linked(clusters: _Clusters, chain: Array, merges: Array, closeness: Array) -> int:
+    """Follow closest neighbors until two are each other's, and merge them. Returns the number of merges.
+
+    A merge brings no cluster closer to another, so the rest of the chain stays valid.
     """
-    n_nodes = graph.shape[0]
-    links = graph.tocoo()
-    rows, columns, weights = links.row, links.col, links.data
-    volumes, names = np.bincount(rows, weights, n_nodes) + 1e-300, np.arange(n_nodes)
-    merges, heights, n_named = [np.zeros((0, 2), int)], [np.zeros(0)], n_nodes
-    while len(names) > 1:
-        is_between = (rows != columns) & (weights > 0)
-        joined = sparse.csr_array((weights[is_between], (rows[is_between], columns[is_between])), (len(names),) * 2)
-        rows, columns, weights = np.repeat(np.arange(len(names)), np.diff(joined.indptr)), joined.indices, joined.data
-        first, second, closeness = _closest_pairs(joined, rows, volumes)
-        merges.append(np.column_stack([names[first], names[second]]))
-        heights.append(closeness)
-        names[first] = n_named + np.arange(len(first))
-        n_named += len(first)
-        is_kept = np.ones(len(names), bool)
-        is_kept[second] = False
-        place = np.cumsum(is_kept) - 1
-        place[second] = place[first]
-        rows, columns, names, volumes = place[rows], place[columns], names[is_kept], np.bincount(place, volumes)
-    return _by_height(np.vstack(merges), np.concatenate(heights))
+    n_nodes, n_merges = len(chain), 0
+    for start in range(n_nodes):
+        chain[0], length = _holder(clusters, start), 1
+        while length:
+            last, before = chain[length - 1], chain[length - 2] if length > 1 else _END
+            closest, highest = _closest(clusters, last, before)
+            if closest == _END:
+                break
+            if closest != before:
+                chain[length], length = closest, length + 1
+                continue
+            merges[n_merges, 0], merges[n_merges, 1] = clusters.names[closest], clusters.names[last]
+            closeness[n_merges], clusters.names[closest] = highest, n_nodes + n_merges
+            _absorb(clusters, closest, last)
+            n_merges += 1
+            length -= 2
+            if length == 0:
+                chain[0], length = _holder(clusters, start), 1
+    return n_merges
 
 
-def _closest_pairs(links: Matrix, rows: Array, volumes: Array) -> tuple[Array, Array, Array]:
-    """With no links left, the two smallest clusters."""
-    if not links.nnz:
-        first, second = np.argsort(volumes, kind="stable")[:2, None]
-        return first, second, np.zeros(1)
-    closeness = links.data / volumes[rows] / volumes[links.indices]
-    linked, nodes = np.flatnonzero(np.diff(links.indptr)), np.arange(len(volumes))
-    highest, partners = np.zeros(len(volumes)), nodes.copy()
-    highest[linked] = np.maximum.reduceat(closeness, links.indptr[linked])
-    is_best = closeness == highest[rows]
-    partners[rows[is_best][::-1]] = links.indices[is_best][::-1]  # the first of any ties
-    first = np.flatnonzero((partners[partners] == nodes) & (partners > nodes))
-    first = first if len(first) else highest.argmax(keepdims=True)  # rounding can make a circle
-    return first, partners[first], highest[first]
+@inline
+def _holder(clusters: _Clusters, node: int) -> int:
+    owners = clusters.owners
+    while owners[node] != node:
+        owners[node] = owners[owners[node]]
+        node = owners[node]
+    return node
+
+
+@inline
+def _closest(clusters: _Clusters, cluster: int, preferred: int) -> tuple[int, float]:
+    """Its closest neighbor and their closeness. `preferred` wins a tie."""
+    _join_links(clusters, cluster)
+    closest, highest, link = _END, 0.0, clusters.first_links[cluster]
+    while link != _END:
+        other = clusters.targets[link]
+        closeness = clusters.weights[link] / clusters.volumes[other] / clusters.volumes[cluster]
+        closeness *= 1 + _TIE * (other == preferred)
+        if closeness > highest:
+            closest, highest = other, closeness
+        clusters.link_to[other], link = _END, clusters.next_links[link]
+    return closest, highest
+
+
+@inline
+def _join_links(clusters: _Clusters, cluster: int) -> None:
+    """Leave it one link to each other cluster, noted in `link_to`."""
+    link, kept = clusters.first_links[cluster], _END
+    while link != _END:
+        other, following = _holder(clusters, clusters.targets[link]), clusters.next_links[link]
+        if clusters.link_to[other] != _END:
+            clusters.weights[clusters.link_to[other]] += clusters.weights[link]
+        elif other != cluster:
+            clusters.link_to[other], clusters.targets[link] = link, other
+            clusters.next_links[link], kept = kept, link
+        link = following
+    clusters.first_links[cluster] = kept
+
+
+@inline
+def _absorb(clusters: _Clusters, host: int, guest: int) -> None:
+    link = clusters.first_links[guest]
+    while clusters.next_links[link] != _END:
+        link = clusters.next_links[link]
+    clusters.next_links[link] = clusters.first_links[host]
+    clusters.first_links[host], clusters.owners[guest] = clusters.first_links[guest], host
+    clusters.volumes[host] += clusters.volumes[guest]
 
 
 def _by_height(merges: Array, closeness: Array) -> Array:

@@ -12,8 +12,10 @@ from sparsuit.clustering.view import View
 
 # What an indistinct cluster costs, in nats of score, for each time that it would fit into an average one.
 _SIZE_WEIGHT = 0.35
-# The power of a graph's clarity. It is below 1 as the graph's cut was fitted to it.
-_GRAPH_WEIGHT = 0.7
+# A separation s on unwhitened points is worth `(s / _SURE)^2` nats more. Only true subspaces get s much above 1.
+_SURE, _MOST_SEPARATION = 4.0, 6.0
+# Whitening mostly raises noise if the directions beyond its own hold less than this share of the energy.
+_THIN = 1e-3
 # A cut that severs less than this share of one point's links is as good as clean.
 _LEAST_CUT = 0.02
 # A ridge stands in for a dimension: directions with less variance than it are left out.
@@ -72,9 +74,9 @@ class Judge:
     unless its own points' silhouettes show it to be real.
     """
 
-    def __init__(self, view: View, n_clusters: int, *, sample: int = _JUDGED) -> None:
+    def __init__(self, view: View, n_clusters: int, *, sample: int = _JUDGED, whitens: bool = True) -> None:
         self.n_judged = min(len(view), max(sample, _POINTS_EACH * n_clusters))
-        points = view.whitened(_WHITENING_PER_CLUSTER * n_clusters, self.n_judged)
+        points = view.whitened(whitens * _WHITENING_PER_CLUSTER * n_clusters, self.n_judged)
         # Moves change a few clusters, and candidates share many.
         capacity = _MEMORY // (4 * len(_RIDGES) * self.n_judged)
         gram = points @ points.T if 2 * self.n_judged < n_clusters * points.shape[1] else None
@@ -82,13 +84,16 @@ class Judge:
         self._remembered = functools.lru_cache(capacity)(measure)
 
     def score(self, labels: Array) -> float:
-        silhouettes, sizes = (
-            self.distances(labels)[1],
-            np.maximum(np.bincount(labels[: self.n_judged], minlength=labels.max() + 1), 1),
-        )
-        doubts = 1 - np.maximum(np.bincount(labels[: self.n_judged], silhouettes, len(sizes)) / sizes, 0)
+        return self.assess(labels)[0]
+
+    def assess(self, labels: Array) -> tuple[float, float]:
+        """The score, and the separation that it starts from."""
+        silhouettes, judged = self.distances(labels)[1], labels[: self.n_judged]
+        sizes = np.maximum(np.bincount(judged, minlength=labels.max() + 1), 1)
+        doubts = 1 - np.maximum(np.bincount(judged, silhouettes, len(sizes)) / sizes, 0)
         smallness = np.sum(doubts * np.maximum(sizes.mean() / sizes - 1, 0)) / np.sqrt(len(sizes))
-        return float(max(_separation(silhouettes), 1e-9) * np.exp(-_SIZE_WEIGHT * smallness))
+        separation = max(float(_separation(silhouettes)), 1e-9)
+        return separation * float(np.exp(-_SIZE_WEIGHT * smallness)), separation
 
     def distances(self, labels: Array) -> tuple[Array, Array]:
         """At the best ridge: distances, (n_clusters, n_judged), and silhouettes."""
@@ -104,9 +109,24 @@ class Judge:
         return np.array([each[best] for each in by_cluster]), by_ridge[best]
 
 
-def merit(score: float, graph: Matrix, labels: Array, next_eigenvalue: float) -> float:
-    """The judge knows only subspaces, so the graph has a say too."""
-    return float(score * clarity(graph, labels, next_eigenvalue) ** _GRAPH_WEIGHT)
+class Panel:
+    """A candidate's merit is `score * exp((separation / _SURE)^2) * log(1 + clarity)`.
+
+    The judge knows only subspaces, so the graph has a say too. But a subspace may hold clumps that its graph parts
+    very cleanly. So clarity counts by its logarithm, and a high separation like the tail of a Gaussian.
+    """
+
+    def __init__(self, view: View, n_clusters: int) -> None:
+        self.judge = Judge(view, n_clusters)
+        is_thin = view.share_beyond(_WHITENING_PER_CLUSTER * n_clusters) < _THIN
+        self._plain = Judge(view, n_clusters, whitens=False) if is_thin else None
+
+    def merit(self, graph: Matrix, labels: Array, next_eigenvalue: float) -> float:
+        score, separation = self.judge.assess(labels)
+        if self._plain:
+            separation = max(separation, self._plain.assess(labels)[1])
+        sureness = np.exp((min(separation, _MOST_SEPARATION) / _SURE) ** 2)
+        return float(score * sureness * np.log1p(clarity(graph, labels, next_eigenvalue)))
 
 
 def clarity(graph: Matrix, labels: Array, next_eigenvalue: float) -> float:

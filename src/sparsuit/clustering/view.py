@@ -102,6 +102,11 @@ class View:
     def clip(self, dimension: float) -> float:
         return min(float(dimension), 0.95 * len(self._principal[2]))
 
+    def share_beyond(self, dimension: int) -> float:
+        """Of the points' energy, outside their leading axes."""
+        n_sampled = min(len(self), _AXES_SAMPLE)  # each has unit norm
+        return float(1 - self._principal[2][:dimension].sum() / n_sampled)
+
     def adopt(self, other: View, labels: Array) -> Array:
         """Another view's labels, for this one's points; -1 for those that it left out."""
         return np.append(labels, -1)[other.owner[self.kept]]
