@@ -14,9 +14,9 @@ from sparsuit.clustering.consensus import consensus
 from sparsuit.clustering.cut import Cut, k_means, spectral_cut
 from sparsuit.clustering.graphs import CLASSIC, FEW_LINKS, Affinity, build_family, in_families
 from sparsuit.clustering.hierarchy import agglomerate, cut_tree
-from sparsuit.clustering.judge import Judge, Panel, sample_size
+from sparsuit.clustering.judge import Judge, Panel
 from sparsuit.clustering.options import Options
-from sparsuit.clustering.refine import reassign, split_and_merge
+from sparsuit.clustering.refine import split_and_merge
 from sparsuit.clustering.spatial import coherence
 from sparsuit.clustering.spectral import pool, renumber
 from sparsuit.clustering.view import View
@@ -52,8 +52,9 @@ class Partition(NamedTuple):
     trials: list[Trial]  # every candidate, best first
 
     @property
-    def judge(self) -> Judge | None:
-        return self.trials[0].judge
+    def lead(self) -> Trial:
+        """The best candidate on its view."""
+        return next(trial for trial in self.trials if trial.view is self.view)
 
     @property
     def affinities(self) -> tuple[Affinity, ...]:
@@ -64,18 +65,17 @@ def best_partition(views: list[View], n_clusters: int, options: Options) -> Part
     """The partition that agrees best with the candidates, each weighted by its merit, refined."""
     trials = [trial for view in views for trial in _trials(view, n_clusters, options, is_contested=len(views) > 1)]
     trials.sort(key=lambda trial: -trial.merit)
-    view, _, graph, _, cut, judge, _ = trials[0]
-    voters, labels = _voters(trials), cut.labels
+    voters = _voters(trials)
+    view = max(views, key=lambda view: sum(_say(trial, trials) for trial in voters if trial.view is view))
+    lead = next(trial for trial in voters if trial.view is view)
+    labels, graph, judge = lead.cut.labels, lead.graph, lead.judge
     if len(voters) > 1:
-        labels = pool(
-            [view.adopt(trial.view, trial.cut.labels) for trial in voters], [_say(trial, trials) for trial in voters]
-        )
+        voters.sort(key=lambda trial: trial is not lead)
+        ballots = [view.adopt(trial.view, trial.cut.labels) for trial in voters]
+        labels = pool(ballots, [_say(trial, trials) for trial in voters])
         graph = _mean_walk([trial.graph for trial in voters if trial.view is view])
     if judge and options.refine and labels.any():
         labels = split_and_merge(labels, graph, judge, seed=options.seed, n_jobs=options.n_jobs)
-        if len(view) <= sample_size(n_clusters):
-            whole = judge if judge.n_judged == len(view) else Judge(view, n_clusters, sample=len(view))
-            labels = reassign(labels, graph, whole)
     return Partition(view, renumber(labels), graph, trials)
 
 

@@ -157,7 +157,7 @@ def _best_of(views: list[View], n_clusters: int, options: Options) -> Partition:
 
 def _beats(rival: Partition, labels: Array, share: float) -> bool:
     """True unless these labels, for all the rows, are clearly better on the rival's own points."""
-    judge = rival.judge or Judge(rival.view, int(rival.labels.max()) + 1)
+    judge = rival.lead.judge or Judge(rival.view, int(rival.labels.max()) + 1)
     return judge.score(rival.labels) > share * judge.score(labels[rival.view.kept])
 
 

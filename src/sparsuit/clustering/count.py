@@ -2,7 +2,7 @@
 
 Each graph is cut at many counts. A cut's worth is
 
-    gap * modularity * sqrt(agreement * entropy * clarity * (1 + score^2))
+    gap * modularity * agreement * sqrt(entropy * clarity * (1 + score^2))
 
 The *gap*, log(next eigenvalue / last), says that the graph has this many parts, and `clarity` and *modularity* that
 the cut has found them. Real data often have no gap. Then the count wins at which different graphs *agree* most, on
@@ -35,8 +35,8 @@ _EIGENVALUE_FLOOR = 1e-3
 _SHORTLIST = 8
 # A cut's agreement is with the other graphs that agree most. The rest may suit other data.
 _WITNESSES = 3
-# Single clouds and subspaces of 50 to 1,000 points seldom show this much `_evidence`: about one in 20.
-_EVIDENCE = 4.5
+# Single clouds and subspaces of 50 to 600 points seldom show this much `_evidence`: about one in 30.
+_EVIDENCE = 1.5
 
 
 class _Spectrum(NamedTuple):
@@ -77,7 +77,7 @@ def count_clusters(views: list[View], options: Options) -> dict[int, float]:
     unstructured = len(copies) if is_lines else 1  # copies that nothing joins are each a cluster, on a line
     if not views:
         return {unstructured: 1.0}
-    spectra = [each for view in views for each in _spectra(view, options.affinities(view, None), MAX_CLUSTERS, options)]
+    spectra = [each for view in views for each in _spectra(view, options)]
     proposals = _judged(_shortlist(spectra), spectra)
     worths = {each.n_clusters: each.worth for each in reversed(proposals)}
     worths[unstructured] = proposals[0].worth * _EVIDENCE / max(_evidence(proposals[0], spectra, options), 1e-12)
@@ -91,8 +91,8 @@ def count_by_gap(graph: Matrix, *, seed: int) -> int:
     return int(np.diff(np.sqrt(values))[1:].argmax()) + 2 if len(values) > 2 else 1
 
 
-def _spectra(view: View, affinities: list[Affinity], most: int, options: Options) -> list[_Spectrum]:
-    most = max(min(len(view) // _LEAST_CLUSTER_SIZE, most), 2)
+def _spectra(view: View, options: Options) -> list[_Spectrum]:
+    most = max(min(len(view) // _LEAST_CLUSTER_SIZE, MAX_CLUSTERS), 2)
 
     def decompose(family: Sequence[Affinity]) -> list[_Spectrum]:
         spectra = []
@@ -103,7 +103,8 @@ def _spectra(view: View, affinities: list[Affinity], most: int, options: Options
             spectra.append(_Spectrum(view, affinity, graph, *embed(graph, most + 1, seed=options.seed), tree))
         return spectra
 
-    parts = run_each(decompose, in_families(affinities), n_jobs=options.n_jobs, progress=options.hardware.progress)
+    families = in_families(options.affinities(view, None))
+    parts = run_each(decompose, families, n_jobs=options.n_jobs, progress=options.hardware.progress)
     return [spectrum for part in parts for spectrum in part]
 
 
@@ -139,22 +140,19 @@ def _judged(proposals: list[_Proposal], spectra: list[_Spectrum]) -> list[_Propo
         indices = sorted(adjusted_rand(each.labels, labels + 1) for labels in others)[-_WITNESSES:]
         agreement = max(np.mean(indices or 1), 0)
         score = judge(id(view), round(np.log2(each.n_clusters))).score(each.labels)
-        judged.append(each._replace(worth=each.worth * float(np.sqrt(agreement * (1 + score**2)))))
+        judged.append(each._replace(worth=each.worth * float(agreement * np.hypot(1, score))))
     return sorted(judged, key=lambda each: -each.worth)
 
 
 def _evidence(best: _Proposal, spectra: list[_Spectrum], options: Options) -> float:
-    """How much better the points part than a Gaussian cloud of their covariance: in worth, times in eigenvalue.
+    """How many times more it costs to cut a Gaussian cloud of the points' covariance into as many parts.
 
-    Few links leave gaps by chance, so this takes the best proposal's graph with most links.
+    The sum of the first eigenvalues bounds the normalised cut. Few links leave thin places by chance, so this takes
+    the best proposal's graph with most links.
     """
-    view, affinity = best.spectrum.view, best.spectrum.affinity
+    view, affinity, count = best.spectrum.view, best.spectrum.affinity, best.n_clusters
     family = [each for each in spectra if each.view is view and each.affinity.family == affinity.family]
     own = max(family, key=lambda each: each.affinity.n_nonzero)
-    proposal = _shortlist([own])[0]
-    [twin] = _spectra(view.gaussian_twin(options.seed), [own.affinity], 2 * proposal.n_clusters + _SHORTLIST, options)
-    lower = (twin.values + _EIGENVALUE_FLOOR)[proposal.n_clusters - 1] / (own.values + _EIGENVALUE_FLOOR)[
-        proposal.n_clusters - 1
-    ]
-    chance = _shortlist([twin])[0].worth
-    return float(lower * proposal.worth / max(chance, 1e-12))
+    [twin] = build_family(view.gaussian_twin(options.seed), [own.affinity], options.hardware)
+    by_chance = embed(twin, count, seed=options.seed)[0]
+    return float((by_chance[1:].mean() + _EIGENVALUE_FLOOR) / (own.values[1:count].mean() + _EIGENVALUE_FLOOR))

@@ -46,7 +46,7 @@ class Model(NamedTuple):
 
     def finish(self, points: Matrix, options: Options) -> tuple[Labeller, Sample]:
         """The last refinement gives each point its likeliest cluster."""
-        view, labels, graph, trials = self.partition
+        view, labels, graph, _ = self.partition
         union, misfit, is_flat = self.fitted.union, self.fitted.misfit, self.is_flat
         by_cluster = np.bincount(labels, support(self.partition)) / np.bincount(labels)
         labeller = Labeller(union, sharpness_of(misfit), outlier_limit(misfit), reliability(by_cluster))
@@ -60,7 +60,7 @@ class Model(NamedTuple):
         sample = Sample(labels, reliability(shares) * chances[np.arange(len(labels)), labels], chances)
         if is_flat:
             return labeller, sample
-        whitening, size = trials[0].affinity.whitening, _MOST_EXEMPLARS
+        whitening, size = self.partition.lead.affinity.whitening, _MOST_EXEMPLARS
         known = view.whitened(whitening, size), labels[:size], sample.confidence[:size]
         return replace(labeller, exemplars=Exemplars(view.chart(whitening), *known, view.affine, odds)), sample
 

@@ -7,17 +7,16 @@ import numpy as np
 from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.judge import Judge, padded_leakage
-from sparsuit.clustering.spectral import embed, indicator, links_between, renumber, round_embedding
+from sparsuit.clustering.spectral import embed, links_between, renumber, round_embedding
 
 _SHORTLIST = 3
 # A move changes three clusters. Unless those are a minority it makes a new partition, and the vote has settled that.
 _FEWEST_CLUSTERS = 7
 # The power of a partition's leakage that divides its score, so that a move cuts where the graph is thin.
 _LEAKAGE_WEIGHT = 0.2
+# Moves pay only this share of the judge's charge for small clusters. With all of it they would just even out the sizes.
+_SIZE_SHARE = 1 / 3
 _LEAST_GAIN = 1.001
-# A point leaves its cluster only for one that is this much nearer. Smaller gains would fit the judge's noise.
-_CLEARLY_NEARER = 1.25
-_REASSIGN_STEPS = 10
 
 
 def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_jobs: int | None) -> Array:
@@ -42,7 +41,9 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
         return np.argsort(run_each(judge.score, options, n_jobs=n_jobs), kind="stable")[::-1].tolist()
 
     count, best = int(labels.max()) + 1, worth(labels)
-    for _ in range(count * (count >= _FEWEST_CLUSTERS)):
+    if count < _FEWEST_CLUSTERS:
+        return labels
+    for _ in range(count):
         splits = run_each(split, range(count), n_jobs=n_jobs)
         divisible = [cluster for cluster in range(count) if splits[cluster].max() == count]
         pairs = _close_pairs(labels, graph, judge)
@@ -62,22 +63,9 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
     return labels
 
 
-def reassign(labels: Array, graph: Matrix, judge: Judge) -> Array:
-    """Move each point to the cluster that its distances and its neighbors favour, while that helps."""
-    best, degrees = _worth(graph, judge, labels), np.maximum(graph.sum(axis=1), 1e-300)
-    for _ in range(_REASSIGN_STEPS):
-        distances, silhouettes = judge.distances(labels)
-        votes = (indicator(labels) @ graph).toarray() / degrees
-        distances[labels, np.arange(len(labels))] /= _CLEARLY_NEARER
-        moved = (2 * max(silhouettes.mean(), 0) * votes - np.log(distances)).argmax(axis=0)
-        if len(np.unique(moved)) <= labels.max() or (score := _worth(graph, judge, moved)) <= best:
-            break
-        labels, best = moved, score
-    return labels
-
-
 def _worth(graph: Matrix, judge: Judge, labels: Array) -> float:
-    return judge.score(labels) / padded_leakage(graph, labels) ** _LEAKAGE_WEIGHT
+    score, separation = judge.assess(labels)
+    return separation * (score / separation) ** _SIZE_SHARE / padded_leakage(graph, labels) ** _LEAKAGE_WEIGHT
 
 
 def _smaller_half(graph: Matrix, members: Array, seed: int) -> Array:
