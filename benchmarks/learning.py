@@ -1,5 +1,7 @@
 """`DictionaryLearner` beside SPAMS, scikit-learn and a sparse autoencoder, on one thread."""
 
+import functools
+import itertools
 import tempfile
 import time
 import tracemalloc
@@ -31,11 +33,11 @@ def ours(problem, **options):
     return timed(lambda: learner.fit(problem.train))
 
 
-def time_to(problem, target):
+def time_to(problem, target, error=None, **options):
     """The time of the shortest run that reaches this error, in rounds that grow by a quarter."""
-    for n_rounds in np.unique(np.round(32 * 1.25 ** np.arange(9))).astype(int):
-        learner, seconds = ours(problem, max_iter=n_rounds, tol=0)
-        if problem.error(learner.components_) <= target:
+    for n_rounds in np.unique(np.round(13 * 1.25 ** np.arange(13))).astype(int):
+        learner, seconds = ours(problem, max_iter=n_rounds, tol=0, **options)
+        if (error or problem.error)(learner.components_) <= target:
             return seconds
     return np.inf
 
@@ -108,6 +110,7 @@ def tree(given):
     import spams as library
 
     problem = problems(given.data)["8 x 8 patches"]()._replace(n_atoms=71)
+    problem = problem._replace(test=problem.test[:1500])
     parents = np.array(
         [-1, *(1 + 7 * branch + up if up >= 0 else 0 for branch in range(10) for up in (-1, 0, 1, 1, 0, 4, 4))]
     )
@@ -115,7 +118,15 @@ def tree(given):
     links[np.arange(1, 71), parents[1:]] = True
     groups = {"eta_g": np.ones(71, np.float32), "groups": sparse.csc_matrix(links)}
     groups |= {"own_variables": np.arange(71, dtype=np.int32), "N_own_variables": np.ones(71, np.int32)}
-    header("Method", "Mean nonzeros", "Error, %", "Time, s")
+    header(
+        "SPAMS's penalty",
+        "Mean nonzeros",
+        "Its error, %",
+        "Ours",
+        "Its time, s",
+        "Ours",
+        "Its time over ours to its error",
+    )
     for regul, penalty in ("tree-l0", 0.002), ("tree-linf", 0.08):
         options = {"tree": groups, "regul": regul, "lambda1": penalty}
         atoms, seconds = spams("structTrainDL", problem, CORES[1], 100, **options)
@@ -127,13 +138,20 @@ def tree(given):
             np.linalg.lstsq(atoms[own].T, x)[0] @ atoms[own] - x for x, own in zip(problem.test, supports, strict=True)
         ]
         mean = supports.sum(axis=1).mean()
-        row(f"SPAMS, {regul}, refitted", mean, 100 * np.linalg.norm(residuals) / np.linalg.norm(test), seconds)
-        learner, seconds = ours(problem._replace(n_nonzero=round(mean)), structure=Tree(parents))
-        fits = [
-            struct_omp(learner.components_.T, test, Tree(parents), penalty=each) for each in np.geomspace(1e-4, 0.1, 16)
-        ]
-        fit = next(each for each in fits if each.n_nonzero.mean() <= mean)
-        row("sparsuit", fit.n_nonzero.mean(), 100 * np.linalg.norm(fit.residual_norm) / np.linalg.norm(test), seconds)
+        theirs = np.linalg.norm(residuals) / np.linalg.norm(test)
+        own, error = problem._replace(n_nonzero=round(mean)), functools.partial(tree_error, test, Tree(parents), mean)
+        learner, own_seconds = ours(own, structure=Tree(parents))
+        lead = seconds / time_to(own, theirs, error, structure=Tree(parents))
+        row(regul, mean, 100 * theirs, 100 * error(learner.components_), seconds, own_seconds, lead)
+
+
+def tree_error(test, structure, mean_nonzeros, atoms):
+    """At the least penalty that gives no more nonzeros than that."""
+    fits = (
+        struct_omp(atoms.T, test, structure, penalty=each, gain="projected") for each in np.geomspace(0.1, 1e-4, 20)
+    )
+    *_, fit = itertools.takewhile(lambda each: each.n_nonzero.mean() <= mean_nonzeros, fits)
+    return np.linalg.norm(fit.residual_norm) / np.linalg.norm(test)
 
 
 def scaling(given):

@@ -129,10 +129,11 @@ def test_codes_follow_a_tree(rng):
     assert_allclose(OMPCoder(learner.components_, 4, rule="ols", structure=Tree(parents)).transform(X), codes)
 
 
-def test_groups_of_atoms_find_subspaces(rng):
+@pytest.mark.parametrize("seed", range(8))
+def test_groups_of_atoms_find_subspaces(rng, seed):
     bases = rng.standard_normal((5, 3, 20))
     X = np.einsum("nd,ndf->nf", rng.standard_normal((2000, 3)), bases[rng.integers(5, size=2000)])
-    assert DictionaryLearner(15, 3, structure=Groups(np.arange(15) // 3)).fit(X).error_ < 0.01
+    assert DictionaryLearner(15, 3, structure=Groups(np.arange(15) // 3), random_state=seed).fit(X).error_ < 0.01
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         Cut the graph, or merge the local subspaces that each point's links span.
     laplacian : "normalized" or "unnormalized"
     refine : bool
-        Split, merge and reassign while that improves the subspaces.
+        Split and merge clusters while that improves the subspaces, and give each point its likeliest.
     reject_outliers : bool
         Label -1 the points whose `outlier_score_` passes `outlier_threshold_`.
     random_state : int, RandomState or None

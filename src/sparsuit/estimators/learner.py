@@ -18,12 +18,14 @@ from sparsuit._runtime.types import Array, Matrix
 from sparsuit.estimators.coder import decoded
 from sparsuit.estimators.hardware import RunsAnywhere
 from sparsuit.estimators.inputs import as_samples, unchanged_on_error
-from sparsuit.learning.atoms import first_atoms, unit
+from sparsuit.learning.atoms import unit
 from sparsuit.learning.coding import Coding
 from sparsuit.learning.learn import learn
 from sparsuit.learning.learner import WARM_UP, Learner
 from sparsuit.learning.samples import Batch, Samples, norms_of
+from sparsuit.learning.start import first_atoms, spread_groups
 from sparsuit.structures.base import check_structure
+from sparsuit.structures.blocks import Groups
 
 
 class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
@@ -118,7 +120,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
             limits = check_amount("tol", self.tol), check_count("max_iter", self.max_iter)
             hardware, rng = self._hardware(X), self._generator()
             samples = Samples(as_samples(self, fetched(X), reset=True), rng, hardware)
-            learner = self._start(samples.draw(2 * check_count("n_atoms", self.n_atoms)), rng)
+            learner = self._start(samples.draw(self._n_to_start), rng)
             if not samples.has_distinct(n_free := self.n_atoms - learner.n_fixed):
                 raise ValueError(
                     f"{n_free} atoms are to be learned, but X has fewer distinct samples that are not zero "
@@ -145,7 +147,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
             def batch(chosen: Array) -> Batch:
                 return Batch(X[chosen], np.full(len(chosen), 1 / scale))
 
-            learner = self._start(batch(rows[: 2 * self.n_atoms]), self._generator()) if is_first else self._learner
+            learner = self._start(batch(rows[: self._n_to_start]), self._generator()) if is_first else self._learner
             if X.dtype.kind == "c" != learner.atoms.dtype.kind:
                 raise ValueError("X is complex, but the atoms are real")
             for part in np.array_split(rows, max(round(len(rows) / learner.batch_size), 1)):
@@ -178,7 +180,10 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
         if self.positive and (dtype.kind == "c" or (initial < 0).any()):
             raise ValueError("positive=True needs real X, and no negative entry in initial")
         structure = None if self.structure is None else check_structure(self.structure, n_atoms)
-        atoms = first_atoms(batch.values(dtype), n_atoms, self.positive, rng)
+        samples = np.nan_to_num(batch.values(dtype))
+        atoms = first_atoms(samples, n_atoms, self.positive, rng)
+        if isinstance(structure, Groups):
+            spread_groups(atoms, structure.pricing().moves.blocks, samples, rng)
         atoms[: len(initial)] = unit(initial)
         # A block's atoms may be alike, and only the projection on them then says what it explains.
         coding = Coding(n_nonzero, bool(self.positive), structure, rule="omp" if structure is None else "ols")
@@ -200,13 +205,19 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
 
     def _keep(self, learner: Learner, scale: float | None) -> None:
         self._learner, self._scale = learner, scale
-        self.components_, self.n_nonzero_, self.n_iter_ = learner.atoms, learner.usual_length, round(learner.n_rounds)
+        self.components_, self.n_nonzero_ = learner.dictionary, learner.usual_length
+        self.n_iter_ = round(learner.n_rounds)
 
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _hardware(self, X: Any) -> Hardware:
         return Hardware.of(self.n_jobs, self.client, self.device, False, home=home_of(X))
+
+    @property
+    def _n_to_start(self) -> int:
+        """Samples that the first atoms are made from. Groups need enough to have near neighbors."""
+        return check_count("n_atoms", self.n_atoms) * (2 if self.structure is None else 30)
 
     @property
     def _n_features_out(self) -> int:

@@ -1,12 +1,10 @@
-"""Start the atoms, move them, and find those that are of no use."""
+"""Move the atoms, and find those that are of no use."""
 
 import numpy as np
 from scipy import linalg
 
 from sparsuit._runtime.types import Array
 
-# An atom that starts as one sample fits that sample and never leaves it. A mix of this many is free to move.
-_MIXED = 6
 # Atoms with a cosine above this are copies. Non-negative ones are all alike, so theirs must be higher.
 _SAME, _SAME_IF_POSITIVE = 0.99, 0.999
 # An atom is idle if its log worth lies this many deviations below the median.
@@ -17,15 +15,6 @@ _DAMPING = 0.02
 
 def unit(atoms: Array) -> Array:
     return atoms / np.maximum(np.linalg.norm(atoms, axis=1, keepdims=True), np.finfo(atoms.dtype).tiny)
-
-
-def first_atoms(samples: Array, n_atoms: int, positive: bool, rng: np.random.Generator) -> Array:
-    """Random mixes of samples. Non-negative mixes would all be near the mean, so those atoms are single samples."""
-    samples = np.nan_to_num(samples)
-    if positive:
-        return unit(np.abs(np.resize(rng.permutation(samples), (n_atoms, samples.shape[1]))))
-    weights = rng.standard_normal((_MIXED, n_atoms, 1), np.float32)
-    return unit(np.sum(weights * samples[rng.integers(len(samples), size=(_MIXED, n_atoms))], axis=0))
 
 
 def moved(atoms: Array, curvature: Array, gradient: Array, n_fixed: int, positive: bool) -> Array:

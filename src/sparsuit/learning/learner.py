@@ -3,10 +3,12 @@
     H = 0.5 H + C'C,    D = D + 2.5 inverse(H) C'R
 
 `inverse(C'C) C'R` alone would be the step that fits this batch best. H averages several batches, for less noise.
+Long steps explore well, but leave the atoms jittering. So the dictionary that is handed out is their running average.
 """
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,8 @@ _MEMORY, _STEP = 0.5, 2.5
 _USES, _LEAST_BATCH = 30, 1000
 # Batches grow to this share of all the samples so far, so the steps' noise dies away.
 _GROWTH = 1 / 30
+# At age t, an atom's last value has the weight 9 / (t + 8) in its average, which so spans the last fifth of its life.
+_RECENCY = 9
 #: Codes start with one atom and reach their length in this many rounds. Short codes spread the atoms over the data.
 WARM_UP = 48
 #: Atoms are replaced, and the length of codes is found again, once in this many rounds.
@@ -32,6 +36,22 @@ REVIEW = 6
 _MEASURED = 300
 # Longer codes than this share of the features are not sparse.
 _LONGEST = 0.25
+
+
+class Average(NamedTuple):
+    atoms: Array
+    ages: Array  # in rounds
+
+    def after(self, atoms: Array, n_fixed: int, share: float) -> Average:
+        ages, mean = self.ages + share, self.atoms.copy()
+        weights = np.minimum(share * _RECENCY / (ages[n_fixed:, None] + _RECENCY - 1), 1).astype(atoms.real.dtype)
+        mean[n_fixed:] = unit(mean[n_fixed:] + weights * (atoms - mean)[n_fixed:])
+        return Average(mean, ages)
+
+    def restarted(self, places: Array, atoms: Array) -> Average:
+        fresh = Average(self.atoms.copy(), self.ages.copy())
+        fresh.atoms[places], fresh.ages[places] = atoms[places], 0
+        return fresh
 
 
 @dataclass(frozen=True)
@@ -43,6 +63,15 @@ class Learner(Stored):
     n_rounds: float = 0.0
     n_seen: int = 0
     curvature: Array | None = None
+    average: Average | None = None  # None before the first round
+
+    @property
+    def dictionary(self) -> Array:
+        return self.atoms if self.average is None else self.average.atoms
+
+    def at_rest(self) -> Learner:
+        """With its dictionary as its atoms, and none of the memory that steps need."""
+        return replace(self, atoms=self.dictionary, curvature=None)
 
     @property
     def length(self) -> int:
@@ -60,8 +89,15 @@ class Learner(Stored):
         curvature = _STEP * sums.gram if self.curvature is None else _MEMORY**share * self.curvature + sums.gram
         gradient = _STEP * math.prod(batch.rows.shape) / max(sums.n_observed, 1) * sums.gradient
         atoms = moved(self.atoms, curvature, gradient, self.n_fixed, self.coding.positive)
-        counts = {"n_rounds": self.n_rounds + share, "n_seen": self.n_seen + len(batch.factors)}
-        later = replace(self, atoms=atoms, curvature=curvature, **counts)  # type: ignore[arg-type]
+        average = self.average or Average(self.atoms, np.zeros(len(atoms)))
+        later = replace(
+            self,
+            atoms=atoms,
+            curvature=curvature,
+            average=average.after(atoms, self.n_fixed, share),
+            n_rounds=self.n_rounds + share,
+            n_seen=self.n_seen + len(batch.factors),
+        )
         if not reviews or later.n_rounds // REVIEW == self.n_rounds // REVIEW:
             return later
         return later.with_length(batch, hardware)._renewed(curvature.diagonal().real, sums.offers, strictly=False)
@@ -70,8 +106,8 @@ class Learner(Stored):
         """Unless it was given, the mean length of the codes that describe these samples in the fewest bits."""
         if self.coding.n_nonzero:
             return self
-        samples = batch.take(slice(None, None, -(-len(batch.factors) // _MEASURED))).values(self.atoms.dtype)
-        lengths = self.coding.fit(samples, self.atoms, Hardware(hardware.n_jobs)).n_nonzero
+        samples = batch.thinned(_MEASURED).values(self.atoms.dtype)
+        lengths = self.coding.fit(samples, self.dictionary, Hardware(hardware.n_jobs)).n_nonzero
         longest = min(_LONGEST * self.atoms.shape[1], len(self.atoms))
         return replace(self, usual_length=max(round(min(lengths.mean(), longest)), 1))
 
@@ -81,18 +117,15 @@ class Learner(Stored):
         Otherwise the samples least like any atom become atoms, since they are sure to use them.
         """
         sums = self._sums(batch, self.usual_length, hardware)
-        offers = unit(
-            np.nan_to_num(
-                batch.take(slice(None, None, -(-len(batch.factors) // _LEAST_BATCH))).values(self.atoms.dtype)
-            )
-        )
+        offers = unit(np.nan_to_num(batch.thinned(_LEAST_BATCH).values(self.atoms.dtype)))
         offers = offers[np.argsort(np.abs(offers @ self.atoms.conj().T).max(axis=1))[: len(sums.offers)]]
         return self._renewed(sums.gram.diagonal().real, offers, strictly=True)
 
     def error(self, batch: Batch, hardware: Hardware) -> float:
         """The residuals' norm over the samples'."""
         samples = batch.values(self.atoms.dtype)
-        fit = self.coding._replace(n_nonzero=self.usual_length).fit(samples, self.atoms, hardware._replace(client=None))
+        coding = self.coding._replace(n_nonzero=self.usual_length)
+        fit = coding.fit(samples, self.dictionary, hardware._replace(client=None))
         return float(np.linalg.norm(fit.residual_norm) / np.linalg.norm(np.nan_to_num(samples)))
 
     def _sums(self, batch: Batch, length: int, hardware: Hardware) -> Sums:
@@ -100,10 +133,9 @@ class Learner(Stored):
 
     def _renewed(self, energies: Array, offers: Array, *, strictly: bool) -> Learner:
         """The best offers take the places of useless atoms."""
-        offers = newcomers(offers, self.atoms, self.coding.positive)
-        places = useless(self.atoms, energies, self.n_fixed, self.coding.positive, strictly=strictly)[: len(offers)]
-        if not len(places):
+        places = useless(self.atoms, energies, self.n_fixed, self.coding.positive, strictly=strictly)
+        if not len(places) or not len(offers := newcomers(offers, self.atoms, self.coding.positive)):
             return self
-        atoms = self.atoms.copy()
+        atoms, places = self.atoms.copy(), places[: len(offers)]
         atoms[places] = offers[: len(places)]
-        return replace(self, atoms=atoms)
+        return replace(self, atoms=atoms, average=self.average and self.average.restarted(places, atoms))

@@ -1,5 +1,6 @@
 """Draw random samples from data that may not fit in memory."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,9 @@ class Batch(NamedTuple):
 
     def take(self, chunk: slice) -> Batch:
         return Batch(self.rows[chunk], self.factors[chunk])
+
+    def thinned(self, most: int) -> Batch:
+        return self.take(slice(None, None, math.ceil(len(self.factors) / most)))
 
     def values(self, dtype: np.dtype) -> Array:
         return np.ascontiguousarray(dense(self.rows) * self.factors[:, None].astype(np.finfo(dtype).dtype), dtype)
