@@ -1,9 +1,11 @@
 """The accuracy of clustering, beside k-means, scikit-learn's spectral clustering, and UMAP with k-means."""
 
 import functools
+import importlib
 import itertools
 import time
 import warnings
+from unittest import mock
 
 import numpy as np
 from cluster_problems import SEEN, UNSEEN, class_subsets, clips, from_file, generated, labelled, other_sets, tables
@@ -206,6 +208,48 @@ def damage(given):
         row(f"Noise {noise}", *np.mean(results, axis=0))
 
 
+#: The constants that shape the choice among candidates, by module.
+CONSTANTS = {
+    "choose": ["_SAY"],
+    "graphs": ["FEW_LINKS", "_MANY_LINKS", "_SHARPNESS"],
+    "judge": ["_SIZE_WEIGHT", "_SURE", "_LEAST_CUT", "_WHITENING_PER_CLUSTER"],
+    "refine": ["_LEAKAGE_WEIGHT", "_SIZE_SHARE"],
+    "view": ["_HEIGHT"],
+}
+
+
+def fragility(given):
+    """On the real sets of up to 1,600 points."""
+    sets = {name: data for name, data in real_sets(given.data).items() if len(data.y) <= 1600 and name != "isolet"}
+
+    def scores():
+        return np.array([run(ours, [data], [0])[0] for data in sets.values()])
+
+    usual = scores()
+    header("Constant", "Factor", f"Change in the mean of {len(sets)} sets", "The largest change")
+    for module, names in CONSTANTS.items():
+        module = importlib.import_module(f"sparsuit.clustering.{module}")
+        for name, factor in itertools.product(names, (0.5, 2)):
+            value = getattr(module, name)
+            with mock.patch.object(module, name, type(value)(value * factor)):
+                changes = scores() - usual
+            worst = np.abs(changes).argmax()
+            row(name, factor, f"{changes.mean():+.1f}", f"{changes[worst]:+.0f}, {list(sets)[worst]}")
+
+
 if __name__ == "__main__":
-    sections = (unseen, seen, others, special, digits, pairs, paper, counting, generated_counts, confidence, damage)
+    sections = (
+        unseen,
+        seen,
+        others,
+        special,
+        digits,
+        pairs,
+        paper,
+        counting,
+        generated_counts,
+        confidence,
+        damage,
+        fragility,
+    )
     run_sections(__doc__, {section.__name__: section for section in sections})
