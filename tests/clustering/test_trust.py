@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import linalg
 from scipy.cluster.hierarchy import fcluster
 from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 
@@ -146,3 +147,11 @@ def test_the_hierarchy_is_the_greedy_one(rng):
         first, second = names[list(np.unravel_index(closeness.argmax(), closeness.shape))]
         labels[labels == second] = first
         assert_allclose(adjusted_rand(labels, cut_tree(tree, count)), 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_yes_or_no_answers_are_grouped_round_their_common_patterns(seed):
+    rng = np.random.default_rng(seed)
+    patterns, y = linalg.hadamard(8)[1:7] > 0, rng.integers(6, size=800)
+    X = patterns[y] ^ (rng.random((800, 8)) < 0.07)
+    assert clustering_accuracy(y, SubspaceClustering(6).fit_predict(X)) > 0.9

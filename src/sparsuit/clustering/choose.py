@@ -16,15 +16,16 @@ from sparsuit.clustering.graphs import CLASSIC, FEW_LINKS, Affinity, build_famil
 from sparsuit.clustering.hierarchy import agglomerate, cut_tree
 from sparsuit.clustering.judge import Judge, Panel
 from sparsuit.clustering.options import Options
-from sparsuit.clustering.refine import split_and_merge
+from sparsuit.clustering.refine import reassign, split_and_merge
 from sparsuit.clustering.spatial import coherence
 from sparsuit.clustering.spectral import pool, renumber
 from sparsuit.clustering.view import View
 
 # A candidate's vote is its merit to this power: one with nine tenths of the best's merit has half its say.
 _SAY = 7
-# The hierarchy settles large merges greedily, so of two cuts with equal merit, its is less often right.
-_HIERARCHY_SHARE = 0.9
+# Factors on the merits of two methods. The hierarchy settles large merges greedily, so it is less often right than its
+# merit says. k-means is more often, since the graph that judges it is one that it was not fitted to.
+_FACTORS = {"hierarchy": 0.9, "k-means": 1.3}
 # Votes below this share of the best's are not counted.
 _LEAST_SAY = 0.02
 # No candidate was fitted to the structure on the rows, so agreeing with it counts double.
@@ -64,6 +65,8 @@ class Partition(NamedTuple):
 def best_partition(views: list[View], n_clusters: int, options: Options) -> Partition:
     """The partition that agrees best with the candidates, each weighted by its merit, refined."""
     trials = [trial for view in views for trial in _trials(view, n_clusters, options, is_contested=len(views) > 1)]
+    # A repeated row's neighbors are its own copies. Any graph then parts those cleanly, and lumps all the rare rows.
+    trials = [trial for trial in trials if trial.method == "k-means" and trial.view.is_discrete(n_clusters)] or trials
     trials.sort(key=lambda trial: -trial.merit)
     voters = _voters(trials)
     view = max(views, key=lambda view: sum(_say(trial, trials) for trial in voters if trial.view is view))
@@ -74,8 +77,9 @@ def best_partition(views: list[View], n_clusters: int, options: Options) -> Part
         ballots = [view.adopt(trial.view, trial.cut.labels) for trial in voters]
         labels = pool(ballots, [_say(trial, trials) for trial in voters])
         graph = _mean_walk([trial.graph for trial in voters if trial.view is view])
-    if judge and options.refine and labels.any():
+    if judge and options.refine and labels.any() and not view.is_discrete(n_clusters):
         labels = split_and_merge(labels, graph, judge, seed=options.seed, n_jobs=options.n_jobs)
+        labels = reassign(labels, judge) if judge.n_judged == len(view) else labels
     return Partition(view, renumber(labels), graph, trials)
 
 
@@ -109,7 +113,7 @@ def _trials(view: View, n_clusters: int, options: Options, *, is_contested: bool
         for affinity, graph in zip(family, build_family(view, family, hardware), strict=True):
             for method, cut in _cuts(view, affinity, graph, n_clusters, options, is_judged=judge is not None):
                 worth = panel.merit(graph, cut.labels, cut.next_eigenvalue) if panel else 1.0
-                worth *= _HIERARCHY_SHARE if method == "hierarchy" else 1.0
+                worth *= _FACTORS.get(method, 1.0)
                 worth *= 1.0 if adjacency is None else coherence(cut.labels, adjacency) ** _COHERENCE_WEIGHT
                 trials.append(Trial(view, affinity, graph, method, cut, judge, worth))
         return trials

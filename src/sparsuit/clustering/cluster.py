@@ -23,7 +23,7 @@ from sparsuit.clustering.span import Span
 from sparsuit.clustering.spatial import with_neighbors
 from sparsuit.clustering.spectral import leakage, links_between
 from sparsuit.clustering.strays import FEW_STRAYS, are_crowded, find_strays
-from sparsuit.clustering.view import SPARE_POINTS, View
+from sparsuit.clustering.view import SPARE_POINTS, Geometry, View
 
 #: No graph that is chosen automatically has more points. The others are labelled as new points are.
 GRAPH_POINTS = 100_000
@@ -99,7 +99,7 @@ def _cluster_complete(points: Matrix, n_clusters: int | None, options: Options) 
     size, counts = points.shape[0] if options.is_classic else sample_size(n_clusters or 1), {}
     if n_clusters is None:
         views = _views(points, size, MAX_CLUSTERS // 2, options)
-        counts = count_clusters(_without_strays(views, options) or views, options)
+        counts = count_clusters(_without_strays(points, views, options) or views, options)
         n_clusters = next(iter(counts))
     views = _views(points, size, n_clusters, options)
     if (n_distinct := max(map(len, views))) < n_clusters:
@@ -128,7 +128,7 @@ def _if_obvious(points: Matrix, view: View, n_clusters: int, options: Options) -
 
 def _search(points: Matrix, views: list[View], n_clusters: int, options: Options) -> Model:
     partition = _best_of(views, n_clusters, options)
-    if (trimmed := _without_strays(views, options)) and max(map(len, trimmed)) >= n_clusters:
+    if (trimmed := _without_strays(points, views, options)) and max(map(len, trimmed)) >= n_clusters:
         # Outliers can take a cluster for themselves. But if they were a true one, another must now be cut in two.
         rival = _best_of(trimmed, n_clusters, options)
         partition = rival if _beats(rival, partition.labels[partition.view.owner], _WITHOUT_STRAYS) else partition
@@ -161,13 +161,16 @@ def _beats(rival: Partition, labels: Array, share: float) -> bool:
     return judge.score(rival.labels) > share * judge.score(labels[rival.view.kept])
 
 
-def _without_strays(views: list[View], options: Options) -> list[View]:
+def _without_strays(points: Matrix, views: list[View], options: Options) -> list[View]:
     """The views without points that look random; none if there are too few to matter."""
     first = views[0]
     if options.is_classic or not options.refine or (is_stray := find_strays(first)).mean() < FEW_STRAYS:
         return []
     is_stray_row = np.append(is_stray, False)[first.owner]
-    if any(are_crowded(view, is_stray_row[view.kept]) for view in views[1:2]):
+    centred = views[1:2]
+    if not centred and not first.affine and options.affine is None:  # the user's graphs are all on directions
+        centred = [View.of(points, len(first), Geometry(affine=True), rank=first.rank, n_jobs=options.n_jobs)]
+    if any(are_crowded(view, is_stray_row[view.kept]) for view in centred):
         return []
     return [view.without(is_stray_row[view.kept]) for view in views]
 

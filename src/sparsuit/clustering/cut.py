@@ -64,7 +64,9 @@ def k_means(view: View, n_clusters: int, seed: int) -> Array:
     centred = view.points[:, :-1] / view.points[:, -1:]
     if not centred.size:
         return np.zeros(len(view), np.intp)
-    return renumber(KMeans(n_clusters, n_init=_STARTS, random_state=seed).fit_predict(centred))
+    return renumber(
+        KMeans(n_clusters, n_init=_STARTS, random_state=seed).fit_predict(centred, sample_weight=view.n_copies)
+    )
 
 
 def _without_faint_links(graph: Matrix) -> Matrix:

@@ -17,6 +17,8 @@ _LEAKAGE_WEIGHT = 0.2
 # Moves pay only this share of the judge's charge for small clusters. With all of it they would just even out the sizes.
 _SIZE_SHARE = 1 / 3
 _LEAST_GAIN = 1.001
+# At this mean silhouette, the next subspace is three times as far as a point's own.
+_CLEARLY_FLAT, _REASSIGN_STEPS = 0.5, 10
 
 
 def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_jobs: int | None) -> Array:
@@ -60,6 +62,21 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
         if max(merits, default=0) < best * _LEAST_GAIN:
             break
         labels, best = options[int(np.argmax(merits))], max(merits)
+    return labels
+
+
+def reassign(labels: Array, judge: Judge) -> Array:
+    """Move each point to its nearest subspace, while that helps. The judge must see every point.
+
+    Where clusters are not clearly flat, that would only fit the judge's noise.
+    """
+    for _ in range(_REASSIGN_STEPS):
+        distances, silhouettes = judge.distances(labels)
+        moved = distances.argmin(axis=0)
+        has_all = len(np.unique(moved)) > labels.max()
+        if silhouettes.mean() < _CLEARLY_FLAT or not has_all or judge.score(moved) <= judge.score(labels):
+            break
+        labels = moved
     return labels
 
 

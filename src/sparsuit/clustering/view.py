@@ -19,6 +19,8 @@ MANY_COPIES = 5
 #: Taken beyond those wanted, so that copies in a small set do not change which points are kept.
 SPARE_POINTS = 8000
 _AXES_SAMPLE = 10_000
+# Values are discrete if this share of the rows repeat a few, to these digits.
+_DISCRETE_SHARE, _SAME_DIGITS = 0.25, 11
 
 
 class Geometry(NamedTuple):
@@ -73,6 +75,13 @@ class View:
     @property
     def n_copies(self) -> Array:
         return np.bincount(self.owner[self.owner >= 0], minlength=len(self))
+
+    def is_discrete(self, n_clusters: int) -> bool:
+        """Whether a few rows come so often that they stayed whole, and could be most of the clusters' centres."""
+        direction = np.random.default_rng(0).random(self.points.shape[1])
+        counts = np.unique(np.round(self.points @ direction, _SAME_DIGITS), return_counts=True)[1]
+        repeats = counts[counts >= MANY_COPIES]
+        return self.affine and len(repeats) >= max(n_clusters / 2, 2) and repeats.sum() >= _DISCRETE_SHARE * len(self)
 
     @cached_property
     def _principal(self) -> tuple[Array, Array, Array]:
