@@ -31,9 +31,8 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
-            docstring_options: { warnings: false }
             show_root_heading: true
             show_source: false
             inherited_members: true
             heading_level: 3
-exclude_docs: pictures.py
+exclude_docs: "*.py"

@@ -24,6 +24,20 @@ def clustering_accuracy(labels_true: Any, labels: Any) -> float:
 
     A point labelled -1 is in no cluster, so it is right only where its true label is -1 too.
 
+    Parameters
+    ----------
+    labels_true : array (n_samples,)
+        The known classes, as numbers or text.
+    labels : array (n_samples,)
+        The clusters that were found.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
     >>> clustering_accuracy(["a", "a", "b", "b"], [1, 1, 0, 1])
     0.75
     """
@@ -42,7 +56,17 @@ def clustering_accuracy(labels_true: Any, labels: Any) -> float:
 def exact_feature_selection(coefficients: Any, labels: Any) -> Array:
     """Whether each point is coded, and only by points of its own cluster.
 
-    `coefficients` is (n_samples, n_samples), as `self_express` gives it.
+    Parameters
+    ----------
+    coefficients : array or sparse array, (n_samples, n_samples)
+        Row i has the weight of each point in the code of point i, as `self_express` gives it.
+    labels : array (n_samples,)
+        Each point's cluster.
+
+    Returns
+    -------
+    array (n_samples,) of bool
+        False for a point with an empty code.
     """
     matrix, labels = as_numbers("coefficients", coefficients), _labels("labels", labels)
     if matrix.shape != (len(labels), len(labels)):
@@ -55,12 +79,38 @@ def exact_feature_selection(coefficients: Any, labels: Any) -> Array:
 
 
 def exact_feature_selection_rate(coefficients: Any, labels: Any) -> float:
-    """The share of points with `exact_feature_selection`."""
+    """The share of points with `exact_feature_selection`.
+
+    Parameters
+    ----------
+    coefficients : array or sparse array, (n_samples, n_samples)
+        Row i has the weight of each point in the code of point i, as `self_express` gives it.
+    labels : array (n_samples,)
+        Each point's cluster.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+    """
     return float(exact_feature_selection(coefficients, labels).mean())
 
 
 def relative_error(truth: Any, estimate: Any) -> float:
-    """`norm(estimate - truth) / norm(truth)`, over all entries."""
+    """`norm(estimate - truth) / norm(truth)`, over all entries.
+
+    Parameters
+    ----------
+    truth : array
+        The true values, which must not all be zero.
+    estimate : array
+        Of the same shape.
+
+    Returns
+    -------
+    float
+        It is 0 for a perfect estimate, and 1 for an estimate of zero.
+    """
     truth, estimate = np.asarray(plain_array(truth)) + 0.0, np.asarray(plain_array(estimate))
     if truth.shape != estimate.shape:
         raise ValueError(f"truth has shape {truth.shape}, but estimate has shape {estimate.shape}")
@@ -79,9 +129,26 @@ def _labels(name: str, given: Any) -> Array:
 
 
 def concordance(events: Any, times: Any, risks: Any, weights: Any = None) -> float:
-    """Harrell's index: among pairs in which one row's event is known to come first, the share where its risk is higher.
+    """Harrell's index of how well risks order the times of events.
 
-    Equal risks count as half. A pair weighs the product of its rows' `weights`.
+    Among pairs in which one row's event is known to come first, it is the share in which that row's risk is higher.
+    Equal risks count as half.
+
+    Parameters
+    ----------
+    events : array (n_samples,)
+        True where the event happened, and false where the row was censored.
+    times : array (n_samples,)
+        Of the event or the censoring, in any unit.
+    risks : array (n_samples,)
+        Higher values predict earlier events.
+    weights : array (n_samples,), optional
+        A pair weighs the product of its rows' weights.
+
+    Returns
+    -------
+    float
+        It is 0.5 for chance, and 1 for a perfect order.
 
     Examples
     --------

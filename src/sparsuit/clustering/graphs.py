@@ -47,6 +47,7 @@ class Affinity(Stored):
     whitening : float
         For the first two kinds, how many directions are made to count alike; 0 for no whitening.
     ridge : float
+        For the kind "ridge", the penalty on the squared coefficients of points of unit norm.
     affine : bool
         Whether the points first get a constant coordinate, which makes affine subspaces linear.
     standardized : bool

@@ -25,7 +25,14 @@ def union_of_subspaces(
 
     Parameters
     ----------
-    dimension, n_points : int, or one for each subspace
+    n_subspaces : int
+        The number of clusters.
+    dimension : int, or one for each subspace
+        Of the subspaces.
+    n_features : int
+        The dimension of the space that holds them.
+    n_points : int, or one for each subspace
+        On each subspace.
     noise : float
         The typical norm of the Gaussian noise on a point.
     offset : float
@@ -34,6 +41,15 @@ def union_of_subspaces(
         The share of all points that are random unit vectors, labelled -1.
     missing : float
         The share of entries that are NaN.
+    random_state : int or numpy.random.Generator
+        The seed. The same one gives the same result.
+
+    Returns
+    -------
+    X : array (n_samples, n_features)
+        The points.
+    labels : array (n_samples,)
+        Each point's subspace, counted from 0.
     """
     rng = np.random.default_rng(random_state)
     sizes = np.broadcast_to(n_points, n_subspaces)
@@ -57,10 +73,22 @@ def _on_sphere(n_points: int, dimension: int, rng: np.random.Generator) -> Array
 
 
 def model_spectrum(kind: str, dimension: int, overlap: int) -> Array:
-    """A cross-spectrum whose first `overlap` cosines are not zero, as in Dyer, Sankaranarayanan and Baraniuk.
+    """A cross-spectrum of one of the shapes in Dyer, Sankaranarayanan and Baraniuk.
 
-    "orthoblock" has ones. The paper gives no formula for the others; these follow its plots to
-    within 0.05. "lorentzian" falls early, and "exponential" stays high.
+    Parameters
+    ----------
+    kind : "orthoblock", "lorentzian" or "exponential"
+        The first has only ones, the second falls early, and the third stays high. The paper gives no formula for the
+        last two, so these follow its plots, to within 0.05.
+    dimension : int
+        Of each subspace.
+    overlap : int
+        How many cosines are not zero.
+
+    Returns
+    -------
+    array (dimension,)
+        The cosines, largest first.
     """
     check_choice("kind", kind, ("orthoblock", "lorentzian", "exponential"))
     if not 0 <= overlap <= dimension:
@@ -75,7 +103,18 @@ def model_spectrum(kind: str, dimension: int, overlap: int) -> Array:
 
 
 def bases_with_spectrum(spectrum: Any) -> tuple[Array, Array]:
-    """Two orthonormal bases, (2k, k), whose i-th columns have the i-th cosine between them, and no others any."""
+    """Two subspaces with given principal angles.
+
+    Parameters
+    ----------
+    spectrum : array (k,)
+        The angles' cosines, from 0 to 1.
+
+    Returns
+    -------
+    U, V : arrays (2 k, k)
+        Orthonormal bases. Their i-th columns have the i-th cosine between them, and other pairs are orthogonal.
+    """
     cosines = np.asarray(spectrum, float)
     if cosines.ndim != 1 or not ((cosines >= 0) & (cosines <= 1)).all():
         raise ValueError("spectrum must be a list of cosines from 0 to 1")
@@ -83,7 +122,20 @@ def bases_with_spectrum(spectrum: Any) -> tuple[Array, Array]:
 
 
 def shifted_atom_bases(atom: Any, shifts: Sequence[int]) -> tuple[Array, Array]:
-    """Copies of a waveform, far apart, and the same each moved by its shift. The cosines are autocorrelations."""
+    """Copies of a waveform, far apart, and the same each moved by its shift. The cosines are autocorrelations.
+
+    Parameters
+    ----------
+    atom : array (length,)
+        The waveform.
+    shifts : list of int
+        In samples, one for each dimension.
+
+    Returns
+    -------
+    U, V : arrays (n_features, len(shifts))
+        Orthonormal bases, of the copies and of the moved copies.
+    """
     waveform = np.asarray(atom, float) / np.linalg.norm(atom)
     cell = len(waveform) + max(shifts)
     bases = np.zeros((2, len(shifts) * cell, len(shifts)))
@@ -96,10 +148,28 @@ def shifted_atom_bases(atom: Any, shifts: Sequence[int]) -> tuple[Array, Array]:
 def points_on_bases(
     bases: Sequence[Array], n_points: int, *, overlap: int = 0, common: float | None = None, random_state: Any = 0
 ) -> tuple[Array, Array]:
-    """Unit points on each basis, and their labels.
+    """Random points of unit norm on each basis.
 
-    Coefficients are Gaussian (the paper's model M1). With `common` (its M2), the part on the first
-    `overlap` columns has that norm. The paper's formula would not give unit points; its caption does.
+    Parameters
+    ----------
+    bases : list of arrays (n_features, dimension)
+        Orthonormal columns for each subspace.
+    n_points : int
+        On each. Their coefficients are Gaussian, which is the second paper's model M1.
+    overlap : int
+        How many leading columns of each basis `common` is about.
+    common : float, optional
+        The norm of each point's part on those columns, which is the paper's model M2. Its formula would not give unit
+        points, so this follows its caption.
+    random_state : int or numpy.random.Generator
+        The seed. The same one gives the same result.
+
+    Returns
+    -------
+    X : array (n_samples, n_features)
+        The points, cluster by cluster.
+    labels : array (n_samples,)
+        Each point's basis.
     """
     rng, clusters = np.random.default_rng(random_state), []
     for basis in bases:

@@ -26,6 +26,18 @@ def coherence_condition(X: Any, labels: Any) -> dict[Hashable, Condition]:
 
     The slack is the paper's `epsilon / 12 ** 0.25`, or `sqrt(2 - sqrt(4 - epsilon ** 2))` where that
     is larger, since the paper's lemma fails for epsilon above 1.36.
+
+    Parameters
+    ----------
+    X : array (n_samples, n_features)
+        The points, one in each row.
+    labels : array (n_samples,)
+        Each point's cluster.
+
+    Returns
+    -------
+    dict of Condition
+        One for each cluster, by its label.
     """
 
     def check(own: Array, others: list[Array]) -> Condition:
@@ -37,7 +49,20 @@ def coherence_condition(X: Any, labels: Any) -> dict[Hashable, Condition]:
 
 
 def disjoint_condition(X: Any, labels: Any) -> dict[Hashable, Condition]:
-    """Corollary 1 for OMP: the largest cosine to another subspace < inradius / (1 + slack)."""
+    """Corollary 1 for OMP: the largest cosine to another subspace < inradius / (1 + slack).
+
+    Parameters
+    ----------
+    X : array (n_samples, n_features)
+        The points, one in each row.
+    labels : array (n_samples,)
+        Each point's cluster.
+
+    Returns
+    -------
+    dict of Condition
+        One for each cluster, by its label.
+    """
 
     def check(own: Array, others: list[Array]) -> Condition:
         radius = inradius(own)
@@ -47,7 +72,20 @@ def disjoint_condition(X: Any, labels: Any) -> dict[Hashable, Condition]:
 
 
 def bounded_union_condition(X: Any, labels: Any) -> dict[Hashable, Condition]:
-    """Theorem 3 for OMP: epsilon < sqrt(1 - (gamma * summed cross-spectrum) ** 2), for every other cluster."""
+    """Theorem 3 for OMP: epsilon < sqrt(1 - (gamma * summed cross-spectrum) ** 2), for every other cluster.
+
+    Parameters
+    ----------
+    X : array (n_samples, n_features)
+        The points, one in each row.
+    labels : array (n_samples,)
+        Each point's cluster.
+
+    Returns
+    -------
+    dict of Condition
+        One for each cluster, by its label.
+    """
 
     def check(own: Array, others: list[Array]) -> Condition:
         radius = inradius(own)
@@ -63,6 +101,18 @@ def basis_pursuit_angle_condition(X: Any, labels: Any) -> dict[Hashable, Conditi
     That is the smallest singular value of k of them, over sqrt(k). It must hold whichever point is being
     coded, so each is left out in turn. Among many points the search may miss the best, which
     only makes the condition stricter.
+
+    Parameters
+    ----------
+    X : array (n_samples, n_features)
+        The points, one in each row.
+    labels : array (n_samples,)
+        Each point's cluster.
+
+    Returns
+    -------
+    dict of Condition
+        One for each cluster, by its label.
     """
 
     def check(own: Array, others: list[Array]) -> Condition:
@@ -81,7 +131,20 @@ def basis_pursuit_angle_condition(X: Any, labels: Any) -> dict[Hashable, Conditi
 
 
 def basis_pursuit_dual_condition(X: Any, labels: Any) -> dict[Hashable, Condition]:
-    """The paper's (10): the largest cosine between a dual direction and another cluster's point < inradius."""
+    """The paper's (10): the largest cosine between a dual direction and another cluster's point < inradius.
+
+    Parameters
+    ----------
+    X : array (n_samples, n_features)
+        The points, one in each row.
+    labels : array (n_samples,)
+        Each point's cluster.
+
+    Returns
+    -------
+    dict of Condition
+        One for each cluster, by its label.
+    """
 
     def check(own: Array, others: list[Array]) -> Condition:
         basis, radius = span(own.T), inradius(own)
@@ -100,7 +163,20 @@ def basis_pursuit_dual_condition(X: Any, labels: Any) -> dict[Hashable, Conditio
 
 
 def exact_recovery_condition(A: Any, support: Any) -> Condition:
-    """Tropp's condition, on unit columns: OMP and basis pursuit recover every signal on this support."""
+    """Tropp's condition, on unit columns: OMP and basis pursuit recover every signal on this support.
+
+    Parameters
+    ----------
+    A : array (n_measurements, n_atoms)
+        The dictionary. Its columns are scaled to unit norm first.
+    support : list of int
+        The atoms that a signal may use.
+
+    Returns
+    -------
+    Condition
+        Its left side is the largest l1 norm of another atom's least-squares code on the support, and its right is 1.
+    """
     matrix = as_numbers("A", A)
     check_finite("A", matrix)
     matrix = dense(matrix)

@@ -19,6 +19,18 @@ def covering_radius(points: Any) -> Quantity:
 
     It is exact in low dimensions. Otherwise it is an underestimate: a deeper hole may have been missed.
 
+    Parameters
+    ----------
+    points : array (n_points, n_features)
+        The points of one cluster, one in each row. Only their directions matter.
+
+    Returns
+    -------
+    Quantity
+        From 0, where every direction has a point, to 1.
+
+    Examples
+    --------
     >>> round(float(covering_radius([[1, 0], [0, 1]])), 6)
     0.707107
     """
@@ -28,13 +40,35 @@ def covering_radius(points: Any) -> Quantity:
 
 
 def covering_diameter(points: Any) -> Quantity:
-    """Twice the largest covering radius that leaving out one point gives: the paper's epsilon."""
+    """Twice the largest covering radius that leaving out one point gives: the paper's epsilon.
+
+    Parameters
+    ----------
+    points : array (n_points, n_features)
+        The points of one cluster, one in each row. Only their directions matter.
+
+    Returns
+    -------
+    Quantity
+        From 0 to 2. In high dimensions it is an underestimate.
+    """
     radius = inradius(points)
     return _sine(radius.value, radius.exact, 2)
 
 
 def inradius(points: Any) -> Quantity:
-    """The radius of the largest ball in the points' symmetric hull, whichever one is left out."""
+    """The radius of the largest ball in the points' symmetric hull, whichever one is left out.
+
+    Parameters
+    ----------
+    points : array (n_points, n_features)
+        The points of one cluster, one in each row. Only their directions matter.
+
+    Returns
+    -------
+    Quantity
+        From 0, where one point is needed to span the subspace, to 1. In high dimensions it is an overestimate.
+    """
     coordinates = _in_own_span(points)
     n, dimension = coordinates.shape
     if n <= dimension:

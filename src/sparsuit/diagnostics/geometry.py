@@ -36,8 +36,22 @@ def _bases(U: Any, V: Any) -> list[Array]:
 
 
 def principal_angles(U: Any, V: Any) -> Array:
-    """Between the spans of the columns of `U` and of `V`, in radians, smallest first.
+    """The angles between two subspaces.
 
+    Parameters
+    ----------
+    U : array (n_features, dimension)
+        Columns that span the first subspace. They need not be orthonormal.
+    V : array (n_features, other dimension)
+        Columns that span the second subspace.
+
+    Returns
+    -------
+    array (smaller dimension,)
+        In radians, smallest first.
+
+    Examples
+    --------
     >>> np.degrees(principal_angles([[1], [0]], [[1], [1]])).round(6)
     array([45.])
     """
@@ -48,17 +62,58 @@ def principal_angles(U: Any, V: Any) -> Array:
 
 
 def cross_spectrum(U: Any, V: Any) -> Array:
-    """The cosines of the principal angles, largest first."""
+    """The cosines of the principal angles between two subspaces.
+
+    Parameters
+    ----------
+    U : array (n_features, dimension)
+        Columns that span the first subspace. They need not be orthonormal.
+    V : array (n_features, other dimension)
+        Columns that span the second subspace.
+
+    Returns
+    -------
+    array (smaller dimension,)
+        From 1, for a direction that they share, down to 0.
+    """
     return np.cos(principal_angles(U, V))
 
 
 def overlap(U: Any, V: Any, *, tolerance: float = 1e-8) -> int:
-    """How many principal angles are not right angles."""
+    """How many principal angles are not right angles.
+
+    Parameters
+    ----------
+    U : array (n_features, dimension)
+        Columns that span the first subspace. They need not be orthonormal.
+    V : array (n_features, other dimension)
+        Columns that span the second subspace.
+    tolerance : float
+        A cosine up to this counts as zero.
+
+    Returns
+    -------
+    int
+        The rank of the cross-spectrum.
+    """
     return int((cross_spectrum(U, V) > tolerance).sum())
 
 
 def mutual_coherence(points: Any, others: Any) -> float:
-    """The largest absolute cosine between a row of `points` and a row of `others`."""
+    """The largest absolute cosine between a row of `points` and a row of `others`.
+
+    Parameters
+    ----------
+    points : array (n_points, n_features)
+        The points of one cluster, one in each row. Only their directions matter.
+    others : array (n_others, n_features)
+        The points of another cluster.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+    """
     left, right = directions("points", points), directions("others", others)
     if left.shape[1] != right.shape[1]:
         raise ValueError(
@@ -71,6 +126,18 @@ def bounded_union_constant(points: Any, others: Any) -> float:
     """The paper's gamma: the largest coordinate of any point along a principal direction that the spans share.
 
     Where principal angles repeat, it depends on the choice of directions, and any choice is valid.
+
+    Parameters
+    ----------
+    points : array (n_points, n_features)
+        The points of one cluster, one in each row. Only their directions matter.
+    others : array (n_others, n_features)
+        The points of another cluster.
+
+    Returns
+    -------
+    float
+        From 0 to 1. It is small where the points avoid the shared directions.
     """
     sets = directions("points", points), directions("others", others)
     U, V = _bases(sets[0].T, sets[1].T)

@@ -36,6 +36,18 @@ def vector_complexity(coef: Any, structure: Structure) -> Quantity:
     """Definition 2: the least complexity of a set that contains the support.
 
     It is exact when few features are outside the support; otherwise greedy, and an overestimate.
+
+    Parameters
+    ----------
+    coef : array (n_features,)
+        The vector. Only the places of its nonzeros matter.
+    structure : Structure
+        The code that gives each support its complexity.
+
+    Returns
+    -------
+    Quantity
+        The set's number of features plus its bits.
     """
     values = as_numbers("coef", coef, ndims=(1,))
     structure, support = check_structure(structure, len(values)), np.flatnonzero(values)
@@ -59,6 +71,22 @@ def restricted_eigenvalues(X: Any, structure: Structure, budget: float) -> Extre
     """Definition 4: the extremes of `|X b|^2 / (n |b|^2)` over supports of complexity at most `budget`.
 
     They are exact for up to 12 features. Otherwise supports are sampled, so they are too close together.
+
+    Parameters
+    ----------
+    X : array (n_samples, n_features)
+        The design matrix, whose number of rows is n.
+    structure : Structure
+        The code that gives each support its complexity.
+    budget : float
+        The largest complexity of a support, as its features plus its bits.
+
+    Returns
+    -------
+    smallest : Quantity
+        The least value of that ratio.
+    largest : Quantity
+        The greatest.
     """
     matrix = as_points("X", X)
     structure, budget = check_structure(structure, matrix.shape[1]), check_amount("budget", budget)
@@ -79,7 +107,22 @@ def restricted_eigenvalues(X: Any, structure: Structure, budget: float) -> Extre
 
 
 def measurements_needed(complexity: float, *, distortion: float = 0.5, risk: float = 0.05) -> int:
-    """Proposition 5: Gaussian rows that keep every norm of this complexity within `1 +- distortion`."""
+    """Proposition 5: Gaussian rows that keep every norm of this complexity within `1 +- distortion`.
+
+    Parameters
+    ----------
+    complexity : float
+        That of the vectors, as their features plus their bits.
+    distortion : float
+        The relative change in a norm that is allowed, between 0 and 1.
+    risk : float
+        The chance that the bound may fail.
+
+    Returns
+    -------
+    int
+        A number of rows that is enough. Far fewer usually are.
+    """
     if not 0 < distortion < 1:
         raise ValueError(f"distortion must be between 0 and 1, not {distortion}")
     return math.ceil(8 / distortion**2 * (_log_risk(3, risk) + complexity * math.log(1 + 8 / distortion)))
@@ -95,9 +138,31 @@ def constrained_error_bounds(
     excess: float = 0.0,
     risk: float = 0.05,
 ) -> ErrorBounds:
-    """Theorem 6, for an estimate of this complexity whose squared residual is within `excess` of the target's.
+    """Theorem 6, for an estimate whose squared residual is within `excess` of the target's.
 
-    `smallest` is the restricted eigenvalue at the estimate's plus the target's complexity.
+    Parameters
+    ----------
+    complexity : float
+        That of the estimate.
+    noise : float
+        The standard deviation of each measurement's noise.
+    n_samples : int
+        The number of measurements.
+    smallest : float
+        The smallest restricted eigenvalue, at the estimate's plus the target's complexity.
+    approximation : float
+        The norm of `X target - E y`, which is what the target leaves unexplained without noise.
+    excess : float
+        How far the squared residual may lie above the target's.
+    risk : float
+        The chance that the bound may fail.
+
+    Returns
+    -------
+    prediction : float
+        A bound on the norm of `X estimate - E y`.
+    estimation : float
+        A bound on the norm of `estimate - target`.
     """
     tail = noise**2 * _log_risk(6, risk)
     prediction = approximation + math.sqrt(2 * tail) + 2 * math.sqrt(7.4 * noise**2 * complexity + 4.7 * tail + excess)
@@ -108,7 +173,26 @@ def constrained_error_bounds(
 def penalised_error_bound(
     complexity: float, noise: float, penalty: float, *, approximation: float = 0.0, risk: float = 0.05
 ) -> float:
-    """Theorem 7, on the norm of `X estimate - E y`, for a target of this complexity, at the theorem's best `a`."""
+    """Theorem 7, for the estimate that minimises its squared residual plus `penalty` times its complexity.
+
+    Parameters
+    ----------
+    complexity : float
+        That of the target.
+    noise : float
+        The standard deviation of each measurement's noise.
+    penalty : float
+        It must be above `7.4 * noise ** 2`.
+    approximation : float
+        The norm of `X target - E y`, which is what the target leaves unexplained without noise.
+    risk : float
+        The chance that the bound may fail.
+
+    Returns
+    -------
+    float
+        A bound on the norm of `X estimate - E y`, at the best value of the theorem's `a`.
+    """
     from scipy.optimize import minimize_scalar
 
     if penalty <= 7.4 * noise**2:
@@ -126,9 +210,25 @@ def greedy_budget(
 ) -> float:
     """Theorem 9: the budget that brings StructOMP's squared residual within `excess` of the target's.
 
-    `complexity` is that of the blocks that cover the target, and `explained` the drop in squared
-    residual that it gives. `block_largest` is the largest restricted eigenvalue of a block, and
-    `smallest` the least at the budget plus `complexity`. `quality` is the paper's nu.
+    Parameters
+    ----------
+    complexity : float
+        That of the blocks which cover the target, as their features plus their bits.
+    smallest : float
+        The smallest restricted eigenvalue, at the budget plus `complexity`.
+    block_largest : float
+        The largest restricted eigenvalue of a single block.
+    explained : float
+        The drop in the squared residual that the target gives.
+    excess : float
+        How far the squared residual may lie above the target's.
+    quality : float
+        The paper's nu: how near each step's gain comes to the best block's, from 0 to 1.
+
+    Returns
+    -------
+    float
+        `block_largest * complexity * log(explained / excess) / (quality * smallest)`.
     """
     if not 0 < excess <= explained:
         raise ValueError(f"excess must be above 0 and at most explained = {explained}, not {excess}")
@@ -144,7 +244,28 @@ def weak_sparsity_budget(
     excess: float,
     quality: float = 1.0,
 ) -> float:
-    """Theorem 22, as `greedy_budget`. `residuals` are the squared ones of targets of halving complexity."""
+    """Theorem 22: the same budget as `greedy_budget` gives, for a signal that is only nearly sparse.
+
+    Parameters
+    ----------
+    complexity : float
+        That of the blocks which cover the target, as their features plus their bits.
+    residuals : list of float
+        The squared residuals of a series of targets, each with half the complexity of the last.
+    smallest : float
+        The smallest restricted eigenvalue, at the budget plus `complexity`.
+    block_largest : float
+        The largest restricted eigenvalue of a single block.
+    excess : float
+        How far the squared residual may lie above the target's.
+    quality : float
+        The paper's nu: how near each step's gain comes to the best block's, from 0 to 1.
+
+    Returns
+    -------
+    float
+        The budget, in the unit of `complexity`.
+    """
     gaps = np.asarray(residuals, float) - residuals[0] + excess
     if excess <= 0 or (np.diff(gaps) < 0).any():
         raise ValueError("excess must be above 0, and residuals must not fall")
@@ -155,7 +276,26 @@ def weak_sparsity_budget(
 def compressible_budget(
     complexity: float, decay: float, *, smallest: float, block_largest: float, quality: float = 1.0
 ) -> float:
-    """Corollary 24: the budget that matches a target of this complexity, if errors fall as `complexity ** -decay`."""
+    """Corollary 24: the budget that matches a target of this complexity, for a compressible signal.
+
+    Parameters
+    ----------
+    complexity : float
+        That of the blocks which cover the target, as their features plus their bits.
+    decay : float
+        The best squared error at a complexity c is taken to fall as `c ** -decay`.
+    smallest : float
+        The smallest restricted eigenvalue, at the budget plus `complexity`.
+    block_largest : float
+        The largest restricted eigenvalue of a single block.
+    quality : float
+        The paper's nu: how near each step's gain comes to the best block's, from 0 to 1.
+
+    Returns
+    -------
+    float
+        `(10 + 3 decay) * block_largest * complexity / (quality * smallest)`.
+    """
     return _over((10 + 3 * decay) * float(block_largest) * complexity / quality, smallest)
 
 

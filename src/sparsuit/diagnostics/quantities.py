@@ -6,7 +6,15 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Quantity:
-    """A number, and the side on which it errs. `float(...)` gives the value."""
+    """A number, and the side on which it errs. `float(...)` gives the value.
+
+    Attributes
+    ----------
+    value : float
+        The number.
+    kind : "exact", "underestimate" or "overestimate"
+        How it stands to the true value.
+    """
 
     value: float
     kind: Literal["exact", "underestimate", "overestimate"] = "exact"
@@ -24,6 +32,13 @@ class Condition:
     """A sufficient condition, `left < right`. It is true only if it is guaranteed.
 
     Estimates always err in the condition's favour, so a failure is certain but a pass is not.
+
+    Attributes
+    ----------
+    left, right : float
+        The two sides.
+    exact : bool
+        Whether both are exact.
     """
 
     left: float

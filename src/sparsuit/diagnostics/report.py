@@ -28,7 +28,24 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SubspaceReport:
-    """Printing it gives a table. `pairs` has the most easily confused first."""
+    """How well each cluster lies on a subspace, and which pairs are hard to tell apart. Printing it gives a table.
+
+    Attributes
+    ----------
+    labels : list
+        The clusters, in the order of the other attributes.
+    sizes : array (n_clusters,)
+        Their numbers of points.
+    bases : list of arrays (n_features, dimension)
+        Orthonormal columns for each subspace.
+    misfits : array (n_clusters,)
+        The median distance to the cluster's own subspace, as a share of a point's norm.
+    exact_selection : array (n_clusters,)
+        The share of points that OMP codes from their own cluster alone.
+    pairs : list
+        Each pair's `labels`, principal `angles` in radians, and `confusion`, which is the share of its points that are
+        nearer the other subspace. The most easily confused come first.
+    """
 
     labels: list[Hashable]
     sizes: Array
@@ -53,7 +70,20 @@ class SubspaceReport:
 
 
 def subspace_report(X: Any, labels: Any) -> SubspaceReport:
-    """Fit a linear subspace to each class or cluster, and compare them. Points labelled -1 are left out."""
+    """Fit a linear subspace to each class or cluster, and compare them. Points labelled -1 are left out.
+
+    Parameters
+    ----------
+    X : array (n_samples, n_features)
+        The points, one in each row.
+    labels : array (n_samples,)
+        Each point's cluster.
+
+    Returns
+    -------
+    SubspaceReport
+        The subspaces, their misfits, and the angles between them.
+    """
     points, labels = as_points("X", X), np.asarray(labels)
     if labels.shape != (points.shape[0],) or not (labels != -1).any():
         raise ValueError(

@@ -81,26 +81,34 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
     assign : "spectral" or "consensus"
         Cut the graph, or merge the local subspaces that each point's links span.
     laplacian : "normalized" or "unnormalized"
+        The one whose eigenvectors are cut. The second paper's is unnormalized.
     refine : bool
         Split and merge clusters while that improves the subspaces, and give each point its likeliest.
     reject_outliers : bool
         Label -1 the points whose `outlier_score_` passes `outlier_threshold_`.
     random_state : int, RandomState or None
+        The seed. The same one gives the same result.
     n_jobs, client, device, progress
         As for `omp`. A cluster or a device builds the graphs.
 
     Attributes
     ----------
     labels_ : array (n_samples,)
+        Each point's cluster, counted from 0.
     n_clusters_ : int
+        The number that was given or found.
     affinity_ : tuple of Affinity
         The graphs that were used, best first.
     affinity_matrix_ : sparse array (n_samples, n_samples)
         Copies of earlier points have no links, nor do points outside the sample of a large set.
     affine_ : bool
+        Whether the subspaces have offsets.
     bases_ : list of arrays (n_features, dimension)
+        Orthonormal columns for each subspace.
     dimensions_ : array (n_clusters,)
+        Of the subspaces. An affine one of dimension 0 is a point.
     offsets_ : array (n_clusters, n_features)
+        A point of each subspace; zero unless `affine_`.
     confidence_ : array (n_samples,)
         An estimate of the chance that each label is right.
     stability_ : float
@@ -116,6 +124,16 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
     outlier_score_ : array (n_samples,)
         The distance to the nearest subspace, as a share of the point's norm or of affine data's radius.
     outlier_threshold_ : float
+        The score beyond which a point is far out.
+
+    See Also
+    --------
+    self_express : The sparse codes alone.
+    sparsuit.diagnostics.subspace_report : How well known classes lie on subspaces.
+
+    References
+    ----------
+    Dyer, Sankaranarayanan and Baraniuk, *Greedy Feature Selection for Subspace Clustering*, JMLR 14 (2013), 2487-2517.
 
     Examples
     --------
@@ -159,7 +177,20 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster the rows of `X`. `y` is ignored."""
+        """Cluster the rows of `X`.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : None
+            It is ignored.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         home = home_of(X)
         options = self._options(Hardware.of(self.n_jobs, self.client, self.device, self.progress, home=home))
         n_clusters = None if self.n_clusters is None else check_count("n_clusters", self.n_clusters)
@@ -173,13 +204,35 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
     @available_if(_has_points)
     def transform(self, X: Any) -> Array:
-        """Each point's distance to each subspace, (n_samples, n_clusters)."""
+        """Measure each point's distance to each subspace.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array (n_samples, n_clusters)
+            In the units of `X`.
+        """
         check_is_fitted(self)
         return self._union.distances(self._check(X, reset=False), **self._running)
 
     @available_if(_has_points)
     def predict(self, X: Any) -> Array:
-        """Each point's cluster, by the subspaces and, for curved clusters, its neighbors; -1 as in `labels_`."""
+        """Label new points by the subspaces and, for curved clusters, by their neighbors.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array (n_samples,)
+            Each point's cluster, or -1 as in `labels_`.
+        """
         check_is_fitted(self)
         X = self._check(X, reset=False)
         found = self._labeller.place(X, **self._running)
@@ -187,14 +240,38 @@ class SubspaceClustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
     @available_if(_has_points)
     def assess(self, X: Any) -> tuple[Array, Array]:
-        """The confidence and the outlier score of new points, in the clusters that `predict` gives."""
+        """Say how well new points fit the clusters that `predict` gives them.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        confidence : array (n_samples,)
+            The chance that each label is right.
+        outlier_score : array (n_samples,)
+            As in `outlier_score_`.
+        """
         check_is_fitted(self)
         found = self._labeller.place(self._check(X, reset=False), **self._running)
         return found["confidence"].copy(), found["outlier_score"].copy()
 
     @available_if(_has_points)
     def complete(self, X: Any) -> Array:
-        """A copy of dense `X` whose NaNs are filled from the nearest subspace."""
+        """Fill the missing entries of dense points from their nearest subspaces.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array (n_samples, n_features)
+            A copy of `X` with no NaN.
+        """
         check_is_fitted(self)
         X = computed(self._check(X, reset=False), self.client)
         if sparse.issparse(X):

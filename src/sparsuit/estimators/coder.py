@@ -28,6 +28,16 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
     sparse_output : bool
         Return codes as a SciPy sparse array.
 
+    See Also
+    --------
+    omp : The same as a function, with signals in columns.
+    DictionaryLearner : It learns the dictionary.
+
+    References
+    ----------
+    Mallat and Zhang, *Matching Pursuits with Time-Frequency Dictionaries*, IEEE Transactions on Signal Processing 41
+    (1993), 3397-3415.
+
     Examples
     --------
     >>> OMPCoder([[2, 0], [0, 1]], n_nonzero=1).transform([[4, 1]])
@@ -62,12 +72,38 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Check `X`, and note its feature names."""
+        """Check `X`, and note its feature names.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : None
+            It is ignored.
+
+        Returns
+        -------
+        self
+            The coder.
+        """
         self._check(X, reset=True)
         return self
 
     def transform(self, X: Any, client: Any = None) -> Matrix:
-        """The codes, (n_samples, n_atoms). `X` may be a Dask, PyTorch or CuPy array; `client` replaces the coder's."""
+        """Code each sample.
+
+        Parameters
+        ----------
+        X : array or sparse array, (n_samples, n_features)
+            It may be a Dask, PyTorch or CuPy array.
+        client : dask.distributed.Client, optional
+            It replaces the coder's own.
+
+        Returns
+        -------
+        array or sparse array, (n_samples, n_atoms)
+            The codes.
+        """
         X, atoms = self._check(X, reset=False)
         hardware = Hardware.of(self.n_jobs, client or self.client, self.device, self.progress, home=home_of(X, atoms))
         fit = Coding(self.n_nonzero, self.positive, self.structure, self.max_residual, self.rule).fit(
@@ -76,7 +112,18 @@ class OMPCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsAnywhere):
         return fit.sparse.T if self.sparse_output else fit.coef.T
 
     def inverse_transform(self, X: Any) -> Matrix:
-        """The samples that these codes stand for."""
+        """The samples that these codes stand for.
+
+        Parameters
+        ----------
+        X : array or sparse array, (n_samples, n_atoms)
+            The codes.
+
+        Returns
+        -------
+        array (n_samples, n_features)
+            Their product with the dictionary.
+        """
         return decoded(X, self._atoms(in_place=False))
 
     def _atoms(self, *, in_place: bool) -> Matrix:

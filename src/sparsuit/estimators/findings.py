@@ -31,9 +31,19 @@ class Findings(Stored):
     _find_path: Callable[[], Table]
 
     def coef_interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper ends of each coefficient's credible interval, shaped as `coef_`.
+        """Give each coefficient's credible interval.
 
-        They allow for the doubt about which features matter, so they hold zero unless a feature is nearly sure.
+        It allows for the doubt about which features matter, so it holds zero unless a feature is nearly sure.
+
+        Parameters
+        ----------
+        level : float
+            The probability that it holds.
+
+        Returns
+        -------
+        lower, upper : arrays
+            Shaped as `coef_`, and in its units.
         """
         check_is_fitted(self)
         if not 0 < level < 1:
@@ -46,9 +56,17 @@ class Findings(Stored):
         return lower.T.reshape(self.coef_.shape), upper.T.reshape(self.coef_.shape)
 
     def summary(self, *, above: float | None = None) -> Table:
-        """A table of the selected features, as columns. `pandas.DataFrame` and `polars.DataFrame` take it.
+        """Make a table of the selected features. A factor has a row for each level.
 
-        With `above`, it goes on to any others whose probability is higher. A factor has a row for each level.
+        Parameters
+        ----------
+        above : float, optional
+            Go on to any other features whose probability is higher than this.
+
+        Returns
+        -------
+        dict
+            Its columns, which `pandas.DataFrame` and `polars.DataFrame` take.
         """
         check_is_fitted(self)
         owners, probability, names = self._terms.owners, self.inclusion_probability_, self._names

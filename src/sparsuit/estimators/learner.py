@@ -37,6 +37,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
     Parameters
     ----------
     n_atoms : int
+        The size of the dictionary.
     n_nonzero : int, optional
         Atoms in each code. By default it is found from the data.
     structure : Structure, optional
@@ -54,6 +55,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
     sparse_output : bool
         Return codes as a SciPy sparse array.
     random_state : int, RandomState or None
+        The seed. The same one gives the same result.
     n_jobs, client, device, progress
         As for `omp`. The atoms do not depend on `n_jobs`.
 
@@ -68,10 +70,15 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
     history_ : array (n_checks, 2)
         After `fit`, the number of samples seen and that error, at each check.
     n_iter_ : int
+        The number of rounds.
 
     See Also
     --------
     OMPCoder, omp
+
+    References
+    ----------
+    Mairal, Bach, Ponce and Sapiro, *Online Dictionary Learning for Sparse Coding*, ICML (2009).
 
     Examples
     --------
@@ -115,7 +122,20 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from the rows of `X`, until the error on a few that are held out stops falling. `y` is ignored."""
+        """Learn from the rows of `X`, until the error on a few that are held out stops falling.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : None
+            It is ignored.
+
+        Returns
+        -------
+        self
+            The fitted learner.
+        """
         with unchanged_on_error(self), serial_blas(), counting_steps(self.progress):
             limits = check_amount("tol", self.tol), check_count("max_iter", self.max_iter)
             hardware, rng = self._hardware(X), self._generator()
@@ -132,7 +152,20 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Go once through the rows of `X`, from the present atoms. `y` is ignored."""
+        """Go once through the rows of `X`, from the present atoms.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : None
+            It is ignored.
+
+        Returns
+        -------
+        self
+            The learner.
+        """
         with unchanged_on_error(self), serial_blas():
             is_first, hardware = not hasattr(self, "_learner"), self._hardware(X)
             X = computed(as_samples(self, fetched(X), reset=is_first), self.client)
@@ -156,7 +189,18 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
         return self
 
     def transform(self, X: Any) -> Matrix:
-        """The codes, (n_samples, n_atoms)."""
+        """Code each sample by `n_nonzero_` atoms.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array or sparse array, (n_samples, n_atoms)
+            The codes.
+        """
         check_is_fitted(self)
         coding = self._learner.coding._replace(n_nonzero=self.n_nonzero_)
         hardware = self._hardware(X)._replace(progress=self.progress)
@@ -164,7 +208,18 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RunsA
         return fit.sparse.T if self.sparse_output else fit.coef.T
 
     def inverse_transform(self, X: Any) -> Matrix:
-        """The samples that these codes stand for, with any missing entries filled."""
+        """The samples that these codes stand for, with any missing entries filled.
+
+        Parameters
+        ----------
+        X : array or sparse array, (n_samples, n_atoms)
+            The codes.
+
+        Returns
+        -------
+        array (n_samples, n_features)
+            Their product with `components_`.
+        """
         check_is_fitted(self)
         return decoded(X, self.components_)
 

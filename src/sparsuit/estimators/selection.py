@@ -120,15 +120,44 @@ class StructuredModel(SelectorMixin, Findings, BaseEstimator, ABC):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The selected columns of `X`."""
+        """Keep the selected columns.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array, sparse array or DataFrame, (n_samples, n_selected)
+            Those columns of `X`.
+        """
         return super().transform(for_validation(self, X, reset=False))
 
     def selection_frequency(
         self, X: Any, y: Any, sample_weight: Any = None, *, n_resamples: int = 50, random_state: int = 0, **others: Any
     ) -> dict[str, dict[Hashable, float]]:
-        """How often each of the "features" and "groups" is chosen from a random 80% of the rows, most often first.
+        """Count how often each feature and group is chosen from a random 80% of the rows.
 
-        Any `others`, such as `groups`, go to `fit`.
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : array
+            The outcomes, as for `fit`.
+        sample_weight : array (n_samples,), optional
+            Each row's weight.
+        n_resamples : int
+            The number of fits.
+        random_state : int
+            The seed.
+        **others
+            Any, such as `groups`, go to `fit`.
+
+        Returns
+        -------
+        dict of dicts
+            Under "features" and "groups", the share of the fits that chose each, most often first.
         """
         weights, cv = _checked_weights(sample_weight, len(y)), list(self.cv) if _are_splits(self.cv) else self.cv
         used = np.flatnonzero(weights)

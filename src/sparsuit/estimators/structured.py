@@ -79,13 +79,19 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
     ridge_ : float
         The penalty on the selected features' squared standardised coefficients.
     n_blocks_ : int
+        How many groups or other blocks were selected.
     path_ : dict of lists
         For each step, with no background: the features "added", their "group", the "bits" saved, and the "coef".
     cv_scores_ : array (n_folds, n_steps)
+        With `cv`, each fold's score at each step of its path.
 
     See Also
     --------
     StructuredClassifier, StructuredSurvival
+
+    References
+    ----------
+    Huang, Zhang and Metaxas, *Learning with Structured Sparsity*, JMLR 12 (2011), 3371-3412.
 
     Examples
     --------
@@ -124,7 +130,26 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
         self.loss = loss
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, exposure: Any = None) -> Self:
-        """`groups` goes to the `cv` splitter. A count's mean is in proportion to its `exposure`."""
+        """Fit the model, and select its features.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : array (n_samples,) or (n_samples, n_outputs)
+            The amounts or counts.
+        sample_weight : array (n_samples,), optional
+            Each row's weight.
+        groups : array (n_samples,), optional
+            Labels for the `cv` splitter, such as each row's patient.
+        exposure : array (n_samples,), optional
+            For counts, what each one's mean is in proportion to, such as the time of observation.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         is_own = isinstance(self.loss, type) and issubclass(self.loss, Loss)
         if not is_own and self.loss not in _LOSSES:
             raise ValueError(f"loss must be one of {', '.join(_LOSSES)}, or a subclass of Loss, not {self.loss!r}")
@@ -134,7 +159,20 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
         return self._fit(X, y, sample_weight, groups, None if exposure is None else _checked_exposure(exposure, len(y)))
 
     def predict(self, X: Any, *, exposure: Any = None) -> Array:
-        """For counts, their mean at this exposure, or at 1."""
+        """Predict each row's mean outcome.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        exposure : array (n_samples,), optional
+            For counts; 1 by default.
+
+        Returns
+        -------
+        array (n_samples,) or (n_samples, n_outputs)
+            In the units of `y`.
+        """
         scores = self._scores(X)
         if self.loss_ == "poisson":
             rates = np.exp(scores)
@@ -144,7 +182,24 @@ class StructuredRegressor(MultiOutputMixin, RegressorMixin, StructuredModel):
         return scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
-        """The share of variance explained, R^2."""
+        """The share of variance explained, R^2.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : array
+            The true outcomes.
+        sample_weight : array (n_samples,), optional
+            Each row's weight.
+        exposure : array (n_samples,), optional
+            As for `predict`.
+
+        Returns
+        -------
+        float
+            It is 1 for perfect predictions, and 0 for the mean.
+        """
         predicted = self.predict(X, exposure=exposure)
         return float(r2_score(plain_array(y), predicted, sample_weight=plain_array(sample_weight)))
 
@@ -205,12 +260,22 @@ def _checked_exposure(exposure: Any, n_rows: int) -> Array:
 class StructuredClassifier(ClassifierMixin, StructuredModel):
     """A logistic model, binary or multinomial, which selects groups, pathways or connected features.
 
-    It has the parameters and attributes of `StructuredRegressor` but for the loss, and also `classes_` and:
+    It has the attributes of `StructuredRegressor` but for the loss, and also `classes_`.
 
     Parameters
     ----------
+    structure, keep, background, fdr, n_blocks, cv, scoring, weights_are_counts, n_jobs, progress
+        As for `StructuredRegressor`.
     class_weight : dict or "balanced", optional
         It multiplies each class's odds, and changes nothing else.
+
+    See Also
+    --------
+    StructuredRegressor, StructuredSurvival
+
+    References
+    ----------
+    Huang, Zhang and Metaxas, *Learning with Structured Sparsity*, JMLR 12 (2011), 3371-3412.
 
     Examples
     --------
@@ -249,25 +314,105 @@ class StructuredClassifier(ClassifierMixin, StructuredModel):
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """`groups` goes to the `cv` splitter."""
+        """Fit the model, and select its features.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : array (n_samples,)
+            Each row's class, as a number or as text.
+        sample_weight : array (n_samples,), optional
+            Each row's weight.
+        groups : array (n_samples,), optional
+            Labels for the `cv` splitter, such as each row's patient.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         return self._fit(X, y, sample_weight, groups)
 
     def decision_function(self, X: Any) -> Array:
+        """Score each row for each class.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array (n_samples, n_classes), or (n_samples,) for two classes
+            For two, the log odds of the second.
+        """
         scores = self._scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> Array:
+        """Give the probability of each class.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array (n_samples, n_classes)
+            In the order of `classes_`.
+        """
         return softmax(self._logits(self._scores(X)), axis=1)
 
     def predict_log_proba(self, X: Any) -> Array:
+        """Give the logarithm of each class's probability, even where that would round to zero.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array (n_samples, n_classes)
+            In the order of `classes_`.
+        """
         return log_softmax(self._logits(self._scores(X)), axis=1)
 
     def predict(self, X: Any) -> Array:
+        """Give each row's likeliest class.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array (n_samples,)
+            Members of `classes_`.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows predicted rightly."""
+        """The share of rows predicted rightly.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : array (n_samples,)
+            The true classes.
+        sample_weight : array (n_samples,), optional
+            Each row's weight.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
         return float(super().score(X, plain_array(y), plain_array(sample_weight)))
 
     def _logits(self, scores: Array) -> Array:

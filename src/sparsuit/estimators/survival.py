@@ -29,13 +29,25 @@ class Curve(NamedTuple):
 class StructuredSurvival(StructuredModel):
     """Cox's proportional hazards, which selects groups, pathways or connected features.
 
-    `y` is a structured array of (event, time), as in scikit-survival, or a table of those two columns. Ties follow
-    Efron's rule. It has the parameters and attributes of `StructuredRegressor` but for the loss, and also:
+    Ties follow Efron's rule. It has the attributes of `StructuredRegressor` but for the loss, and the one below.
+
+    Parameters
+    ----------
+    structure, keep, background, fdr, n_blocks, cv, scoring, weights_are_counts, n_jobs, progress
+        As for `StructuredRegressor`.
 
     Attributes
     ----------
     unique_times_ : array
         Those of the rows that were fitted.
+
+    See Also
+    --------
+    StructuredRegressor, StructuredClassifier
+
+    References
+    ----------
+    Huang, Zhang and Metaxas, *Learning with Structured Sparsity*, JMLR 12 (2011), 3371-3412.
 
     Examples
     --------
@@ -47,24 +59,97 @@ class StructuredSurvival(StructuredModel):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, strata: Any = None) -> Self:
-        """Each of the `strata`, one label a row, has its own baseline hazard. `groups` goes to the `cv` splitter."""
+        """Fit the model, and select its features.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : structured array (n_samples,)
+            Each row's (event, time), as in scikit-survival; or a table of those two columns.
+        sample_weight : array (n_samples,), optional
+            Each row's weight.
+        groups : array (n_samples,), optional
+            Labels for the `cv` splitter, such as each row's patient.
+        strata : array (n_samples,), optional
+            A label for each row. Each stratum has its own baseline hazard.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         return self._fit(X, y, sample_weight, groups, None if strata is None else _checked_strata(strata, len(y)))
 
     def predict(self, X: Any) -> Array:
-        """The risk: the logarithm of the hazard, over that of an average row."""
+        """Give each row's risk.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+
+        Returns
+        -------
+        array (n_samples,)
+            The logarithm of its hazard, over that of an average row.
+        """
         return self._scores(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Harrell's concordance: of two rows, the chance that the one with the higher risk has its event first."""
+        """Harrell's concordance: of two rows, the chance that the one with the higher risk has its event first.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        y : structured array (n_samples,)
+            The true events and times.
+        sample_weight : array (n_samples,), optional
+            Each row's weight.
+
+        Returns
+        -------
+        float
+            It is 0.5 for chance, and 1 for a perfect order.
+        """
         events, times = self._checked_y(y).T
         return concordance(events, times, self.predict(X), sample_weight)
 
     def predict_cumulative_hazard_function(self, X: Any, return_array: bool = False, *, strata: Any = None) -> Array:
-        """For each row a `Curve`, or its values at `unique_times_`. This is Breslow's estimate."""
+        """Give each row's cumulative hazard, by Breslow's estimate.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        return_array : bool
+            Give the values at `unique_times_`, as scikit-survival does.
+        strata : array (n_samples,), optional
+            Each row's stratum, if the model has them.
+
+        Returns
+        -------
+        array (n_samples,) of Curve, or (n_samples, n_times)
+            A curve is called with a time, in the unit of `y`.
+        """
         return self._curves(self._hazards(X, strata), 0.0, return_array)
 
     def predict_survival_function(self, X: Any, return_array: bool = False, *, strata: Any = None) -> Array:
-        """The same for the chance that the event has not yet happened."""
+        """Give each row's chance that the event has not yet happened.
+
+        Parameters
+        ----------
+        X : array, sparse array or DataFrame, (n_samples, n_features)
+            One sample in each row.
+        return_array, strata
+            As for `predict_cumulative_hazard_function`.
+
+        Returns
+        -------
+        array (n_samples,) of Curve, or (n_samples, n_times)
+            A curve is called with a time, in the unit of `y`.
+        """
         return self._curves(np.exp(-self._hazards(X, strata)), 1.0, return_array)
 
     def _hazards(self, X: Any, strata: Any) -> Array:

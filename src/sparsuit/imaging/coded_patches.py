@@ -22,10 +22,13 @@ def patches(image: Any, side: int = 8, count: int | None = None, *, random_state
     Parameters
     ----------
     image : array (height, width), perhaps with up to 4 channels
+        In any units.
     side : int
+        Of a patch, in pixels.
     count : int, optional
         How many, at random places; by default all.
     random_state : int or Generator
+        The seed. The same one gives the same result.
 
     Returns
     -------

@@ -45,7 +45,8 @@ def denoise(
 
     Parameters
     ----------
-    image : array of one to three sides, real or complex, perhaps with channels
+    image : array
+        A signal, an image or a volume, real or complex, perhaps with channels, in any units.
     noise : float, optional
         The standard deviation of white noise. By default the noise is estimated, and it may then depend on
         brightness, differ between channels, and be correlated between neighbors.
@@ -69,6 +70,11 @@ def denoise(
     --------
     estimate_noise, inpaint, reconstruct
 
+    References
+    ----------
+    Herbreteau and Kervrann, *Linear Combinations of Patches are Unreasonably Effective for Single-Image Denoising*,
+    IEEE Transactions on Image Processing 33 (2024), 4600-4613.
+
     Examples
     --------
     >>> disc = 100.0 * (np.hypot(*np.ogrid[-40:40, -40:40]) < 25)
@@ -88,7 +94,20 @@ def denoise(
 
 
 def estimate_noise(image: Any, *, channel_axis: int | None = None) -> float:
-    """The standard deviation of the noise that `denoise` finds, as a mean over the pixels and the noisy channels."""
+    """The size of the noise that `denoise` finds.
+
+    Parameters
+    ----------
+    image : array
+        A signal, an image or a volume, real or complex, perhaps with channels, in any units.
+    channel_axis : int, optional
+        The axis of the colours or bands, as for `denoise`.
+
+    Returns
+    -------
+    float
+        Its standard deviation in the image's units, as a mean over the pixels and the noisy channels.
+    """
     return analysed(image, None, channel_axis)[2].deviation * (np.sqrt(2) if np.iscomplexobj(image) else 1)
 
 

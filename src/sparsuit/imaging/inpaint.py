@@ -44,6 +44,7 @@ def inpaint(
     Parameters
     ----------
     image : array
+        A signal, an image or a volume, real or complex, perhaps with channels, in any units.
     observed : array of bool, optional
         Where the image is known; by default, where it is not NaN. It has the image's shape, with or without its
         channels. With them, it may be a colour mosaic.
@@ -54,6 +55,15 @@ def inpaint(
     -------
     array
         In double precision. The observed pixels are unchanged; if they are noisy, `denoise` the result.
+
+    See Also
+    --------
+    denoise, reconstruct
+
+    References
+    ----------
+    Herbreteau and Kervrann, *Linear Combinations of Patches are Unreasonably Effective for Single-Image Denoising*,
+    IEEE Transactions on Image Processing 33 (2024), 4600-4613.
 
     Examples
     --------

@@ -23,10 +23,23 @@ _UNDERSTATED = 1.3
 
 
 def deblur(image: Any, kernel: Any, *, channel_axis: int | None = None, **options: Any) -> Reconstruction:
-    """Undo a convolution. The result has the image's shape, and nothing is presumed beyond its borders.
+    """Undo a convolution. Nothing is presumed beyond the image's borders.
 
-    The kernel is scaled to sum to 1, and its centre is at `kernel.shape // 2`. NaN pixels are filled. The options are
-    those of `solve`.
+    Parameters
+    ----------
+    image : array
+        The blurred image. NaN pixels are filled.
+    kernel : array
+        The point spread function. It is scaled to sum to 1, and its centre is at `kernel.shape // 2`.
+    channel_axis : int, optional
+        The axis of the colours or bands, as for `denoise`.
+    **options
+        As for `solve`.
+
+    Returns
+    -------
+    Reconstruction
+        Its image has the shape and units of the blurred one.
 
     Examples
     --------
@@ -42,9 +55,25 @@ def deblur(image: Any, kernel: Any, *, channel_axis: int | None = None, **option
 def enlarge(
     image: Any, factor: int, kernel: Any = None, *, channel_axis: int | None = None, **options: Any
 ) -> Reconstruction:
-    """Find an image with `factor` times as many pixels a side, of which each given pixel is the mean of a block.
+    """Find a finer image, of which each given pixel is the mean of a block.
 
-    `kernel`, in the finer pixels, is any blur that came before. The rest is as for `deblur`.
+    Parameters
+    ----------
+    image : array
+        A signal, an image or a volume, real or complex, perhaps with channels, in any units.
+    factor : int
+        How many times as many pixels each side gets.
+    kernel : array, optional
+        Any blur that came before, in the finer pixels.
+    channel_axis : int, optional
+        The axis of the colours or bands, as for `denoise`.
+    **options
+        As for `solve`.
+
+    Returns
+    -------
+    Reconstruction
+        Its image has the units of the given one.
     """
     array, layout = as_image(image, channel_axis)
     factor, axis = check_count("factor", factor), layout.channel_axis
@@ -91,10 +120,22 @@ def _correlated_noise(image: Array, white: float) -> float:
 
 
 def from_kspace(kspace: Any, maps: Any = None, **options: Any) -> Reconstruction:
-    """A complex image from Cartesian k-space, (n_coils, *shape), with frequency zero at `shape // 2`.
+    """A complex image from Cartesian k-space.
 
-    Samples that are 0 or NaN in every coil were not measured. A matrix is one coil's. Without `maps`, the coils'
-    sensitivities come from the fully sampled centre. The options are those of `solve`.
+    Parameters
+    ----------
+    kspace : array (n_coils, *shape)
+        Frequency zero is at `shape // 2`. Samples that are 0 or NaN in every coil were not measured. A matrix is one
+        coil's.
+    maps : array (n_coils, *shape), optional
+        Each coil's sensitivity. By default they are found from the fully sampled centre.
+    **options
+        As for `solve`.
+
+    Returns
+    -------
+    Reconstruction
+        Its image has that shape.
     """
     kspace = dense(as_numbers("kspace", kspace, ndims=(2, 3, 4)))
     kspace = kspace[None] if kspace.ndim == 2 else kspace

@@ -33,6 +33,7 @@ class Reconstruction(NamedTuple):
     Attributes
     ----------
     image : array
+        The estimate, in the units that the operator implies.
     noise : float
         The standard deviation of a measurement's noise. Where no measurement is redundant, as in random sampling,
         noise cannot be told from fine detail, and this is only a rough guide.
@@ -50,6 +51,32 @@ def reconstruct(operator: Any, y: Any, shape: Sequence[int], **options: Any) -> 
     """Recover an image, a volume or a signal from `y = operator @ image.ravel()`, plus noise.
 
     This is `solve(operator, y, shape, **options).image`; see `solve` for the options.
+
+    Parameters
+    ----------
+    operator : operator, array or sparse array, (n_measurements, n_pixels)
+        What measured the image.
+    y : array
+        The measurements, in any shape.
+    shape : tuple of int
+        The image's, in pixels.
+    **options
+        As for `solve`.
+
+    Returns
+    -------
+    array
+        The image, with that shape and any channels, in double precision.
+
+    See Also
+    --------
+    solve : The same, with the noise and an error on measurements that were held out.
+    sparsuit.recover : For a signal that is sparse as it stands.
+
+    References
+    ----------
+    Herbreteau and Kervrann, *Linear Combinations of Patches are Unreasonably Effective for Single-Image Denoising*,
+    IEEE Transactions on Image Processing 33 (2024), 4600-4613.
 
     Examples
     --------
@@ -85,6 +112,7 @@ def solve(
     Parameters
     ----------
     operator : operator, array or sparse array, (n_measurements, n_pixels)
+        What measured the image. It acts on the pixels in C order.
     y : array
         The measurements, in any shape. With a further last axis for colours, each was measured by the same operator.
     shape : tuple of ints
@@ -110,6 +138,7 @@ def solve(
     Returns
     -------
     Reconstruction
+        The image, the noise, and the held-out error.
 
     See Also
     --------

@@ -33,6 +33,11 @@ def from_sinogram(
         No pixel is negative. By default that is so, unless the views are clearly negative somewhere.
     **options
         As for `solve`.
+
+    Returns
+    -------
+    Reconstruction
+        Its image is (n_detectors, n_detectors), in attenuation for each pixel of length.
     """
     sinogram = dense(as_numbers("sinogram", sinogram))
     (n_angles, width), is_dead = sinogram.shape, np.isnan(sinogram)

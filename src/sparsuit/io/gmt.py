@@ -14,10 +14,22 @@ from sparsuit.io.text import Record, read_text
 
 
 def read_gmt(path: str | Path, feature_names: Sequence[str] | None = None) -> dict[str, list[str]]:
-    """Gene sets by name. Each line has a name, a description and genes, with tabs between.
+    """Read gene sets from a GMT file, in which each line has a name, a description and genes, with tabs between.
 
-    Some files have no descriptions. One that is among `feature_names` is a member; without those, so are
-    descriptions that all look like the file's genes. A second, different set of one name gets a number.
+    A second, different set of one name gets a number.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    feature_names : list of str, optional
+        The data's genes. Some files have no descriptions, so one that is among these is taken for a member. Without
+        them, so are descriptions that all look like the file's genes.
+
+    Returns
+    -------
+    dict of lists
+        Each set's genes, by its name.
     """
     path = Path(path)
     with reading(path):

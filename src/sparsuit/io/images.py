@@ -19,18 +19,34 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", *_TIFF_SUFFIXES, ".bmp", ".pgm", ".pp
 
 
 def read_image(path: str | Path) -> Array:
-    """The pixels as stored, turned upright: (height, width), with a last axis for any colours and opacity.
+    """Read an image's pixels as they are stored, turned upright.
 
-    A TIFF stack has its own axes first. A NIfTI volume has its axes in the file's order.
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+
+    Returns
+    -------
+    array (height, width), with a last axis for any colours and opacity
+        In the file's own type. A TIFF stack has its own axes first. A NIfTI volume has its axes in the file's order.
     """
     return as_rgb(read_picture(Path(path))).pixels
 
 
 def write_image(path: str | Path, pixels: Any, dtype: Any = None, *, like: str | Path | None = None) -> None:
-    """Round and clip to `dtype`, and write atomically. A `.npy` file keeps the values as they are.
+    """Write an image, atomically.
 
-    `like` names an image of the same shape, whose depth, geometry and colour profile are then kept. Without it,
-    `dtype` is `uint8` by default.
+    Parameters
+    ----------
+    path : str or Path
+        Its suffix gives the format. A `.npy` file keeps the values as they are.
+    pixels : array
+        Laid out as `read_image` gives them.
+    dtype : data type, optional
+        The values are rounded and clipped to it. By default it is that of `like`, or else `uint8`.
+    like : str or Path, optional
+        An image of the same shape, whose depth, geometry and colour profile are kept.
     """
     pixels = as_numbers("pixels", pixels, ndims=range(1, 8))
     model = Picture.of(pixels, has_opacity=True) if like is None else as_rgb(read_picture(Path(like)))

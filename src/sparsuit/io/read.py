@@ -46,6 +46,11 @@ def read_table(
         For an array of three or more dimensions: a row for each index of that axis, or for each pixel of a cube.
     as_text : list of str
         Columns, by name or number, that may mix numbers and words. That is otherwise an error.
+
+    Returns
+    -------
+    Table
+        The numbers, with their names, any columns of text, and notes on what the reader decided.
     """
     if rows is not None:
         check_choice("rows", rows, get_args(Rows))
@@ -55,7 +60,20 @@ def read_table(
 
 
 def read_matrix(source: str | Path, *, transpose: bool = False) -> Matrix:
-    """The numbers alone; see `read_table`."""
+    """Read the numbers of a file, without its names or its text.
+
+    Parameters
+    ----------
+    source : str or Path
+        As for `read_table`.
+    transpose : bool
+        Exchange rows and columns.
+
+    Returns
+    -------
+    array or sparse array, (n_rows, n_columns)
+        The table's `values`.
+    """
     return read_table(source, transpose=transpose).values
 
 

@@ -19,11 +19,23 @@ FORMS = "line, grid:120x160, wavelet:64x64[:db4], groups:FILE, tree:FILE or grap
 
 
 def read_structure(form: str, n_features: int, feature_names: list[str] | None = None) -> Structure:
-    """A structure from `line`, `grid:120x160`, `wavelet:64x64[:db4]`, `groups:FILE`, `tree:FILE` or `graph:FILE`.
+    """Make a structure from the text that the commands take.
 
-    Groups are a `.gmt` file, one label for each feature, pairs of a feature and its group, or lists. A tree is
-    each node's parent. A graph is pairs of features, a `.sif` file or a square matrix. Features are given by name,
-    or by number from 0.
+    Parameters
+    ----------
+    form : str
+        `line`, `grid:120x160`, `wavelet:64x64[:db4]`, `groups:FILE`, `tree:FILE` or `graph:FILE`. Groups are a `.gmt`
+        file, one label for each feature, pairs of a feature and its group, or lists. A tree is each node's parent. A
+        graph is pairs of features, a `.sif` file or a square matrix.
+    n_features : int
+        The data's number of columns.
+    feature_names : list of str, optional
+        Their names. A file gives features by name, or by number from 0.
+
+    Returns
+    -------
+    Structure
+        For that many features.
     """
     kind, _, detail = form.partition(":")
     if form == "line":

@@ -30,7 +30,9 @@ class Table(Stored):
     Attributes
     ----------
     values : array or sparse array, (n_rows, n_columns)
+        The numbers.
     row_names, column_names : list of str, or None
+        Those that the file gives.
     text : dict
         The columns that hold text, by name. They are not in `values`.
     notes : list of str

@@ -65,7 +65,17 @@ def atomic(path: str | Path) -> Iterator[Path]:
 
 
 def write_table(path: str | Path, columns: Mapping[str, Any], *, matrix: Any = None) -> None:
-    """Write named columns as `.csv`, `.npz` or `.mat`. A `.npy` file holds `matrix`, or else the columns of numbers."""
+    """Write named columns to a file.
+
+    Parameters
+    ----------
+    path : str or Path
+        A `.csv`, `.npz`, `.mat` or `.npy` file.
+    columns : dict
+        Each column's values, by its name.
+    matrix : array, optional
+        What a `.npy` file holds. By default that is the columns of numbers.
+    """
     check_destination(Path(path), TABLE_SUFFIXES)
     arrays = {str(name): _typed(values) for name, values in columns.items()}
     with atomic(path) as scratch:

@@ -14,7 +14,22 @@ _AFFINITY_CELLS = 250
 
 
 def affinity(matrix: Any, labels: Any, *, ax: Any = None) -> Any:
-    """The graph with its points sorted by cluster. Good clusters are blocks on the diagonal."""
+    """The graph with its points sorted by cluster. Good clusters are blocks on the diagonal.
+
+    Parameters
+    ----------
+    matrix : array or sparse array, (n_samples, n_samples)
+        The graph, such as `affinity_matrix_`.
+    labels : array (n_samples,)
+        Each point's cluster.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those that were drawn on.
+    """
     ax, links, labels = axes_for(ax), sparse.coo_array(matrix), np.asarray(labels)
     n, place = len(labels), np.argsort(np.argsort(labels, kind="stable"))
     cells = np.histogram2d(
@@ -36,7 +51,26 @@ def affinity(matrix: Any, labels: Any, *, ax: Any = None) -> Any:
 
 
 def montage(images: Any, labels: Any, shape: Sequence[int] | None = None, *, n_each: int = 10, ax: Any = None) -> Any:
-    """A column of each cluster's images, spread over its members. Rows of `images` are reshaped to `shape`."""
+    """A column of each cluster's images, spread over its members.
+
+    Parameters
+    ----------
+    images : array (n_samples, ...)
+        The images, or a flat row for each.
+    labels : array (n_samples,)
+        Each point's cluster.
+    shape : tuple of int, optional
+        Of an image, if they are flat.
+    n_each : int
+        The most images in a column.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those that were drawn on.
+    """
     ax, labels = axes_for(ax), np.asarray(labels)
     images = np.asarray(images) if shape is None else np.reshape(images, (-1, *shape))
     names, (height, width) = np.unique(labels), images.shape[1:3]
@@ -54,7 +88,22 @@ def montage(images: Any, labels: Any, shape: Sequence[int] | None = None, *, n_e
 
 
 def tracks(X: Any, labels: Any, *, ax: Any = None) -> Any:
-    """Points tracked over frames, with rows `x1, y1, x2, y2, ...`. A dot marks where each ends."""
+    """Points tracked over frames, coloured by cluster. A dot marks where each ends.
+
+    Parameters
+    ----------
+    X : array (n_samples, 2 * n_frames)
+        A row is `x1, y1, x2, y2, ...`, in pixels.
+    labels : array (n_samples,)
+        Each point's cluster.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those that were drawn on.
+    """
     ax, colours = axes_for(ax), cluster_colours(np.asarray(labels))
     paths = np.reshape(X, (len(X), -1, 2))
     ax.add_collection(LineCollection(list(paths), colors=colours, linewidths=0.6, alpha=0.6))
@@ -65,7 +114,20 @@ def tracks(X: Any, labels: Any, *, ax: Any = None) -> Any:
 
 
 def cross_spectra(spectra: Mapping[str, Any], *, ax: Any = None) -> Any:
-    """The cosines of the principal angles, for each named pair of subspaces."""
+    """The cosines of the principal angles, for each named pair of subspaces.
+
+    Parameters
+    ----------
+    spectra : dict of arrays
+        The cosines for each pair, by the name that the legend is to show.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those that were drawn on.
+    """
     ax = axes_for(ax)
     for name, cosines in spectra.items():
         ax.plot(np.arange(1, len(cosines) + 1), cosines, marker=".", label=literal(name))
@@ -76,7 +138,24 @@ def cross_spectra(spectra: Mapping[str, Any], *, ax: Any = None) -> Any:
 
 
 def phase_diagram(x: Any, y: Any, success: Any, *, xlabel: str = "", ylabel: str = "", ax: Any = None) -> Any:
-    """The share of successes, (len(y), len(x)), with a line where it is one half."""
+    """The share of successes over two settings, with a line where it is one half.
+
+    Parameters
+    ----------
+    x, y : arrays
+        The values of the settings along each axis.
+    success : array (len(y), len(x))
+        From 0 to 1.
+    xlabel, ylabel : str
+        The settings' names.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those that were drawn on.
+    """
     ax, success = axes_for(ax), np.asarray(success)
     drawn = ax.pcolormesh(x, y, success, vmin=0, vmax=1, cmap="viridis")
     if success.min() < 0.5 < success.max():

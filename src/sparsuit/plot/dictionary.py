@@ -14,7 +14,22 @@ _MOST_TILES, _MOST_CURVES = 1024, 24
 
 
 def atoms(dictionary: Any, shape: Sequence[int] | None = None, *, ax: Any = None) -> Any:
-    """The first rows of an array, or a `DictionaryLearner`'s atoms: as tiles of this `shape`, or else as curves."""
+    """A dictionary's first atoms, as tiles or as curves.
+
+    Parameters
+    ----------
+    dictionary : array (n_atoms, n_features) or DictionaryLearner
+        One atom in each row.
+    shape : (height, width) or (height, width, 3), optional
+        Of a tile. Without it, the atoms are drawn as curves.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those that were drawn on.
+    """
     ax, rows = axes_for(ax), dense(getattr(dictionary, "components_", dictionary))
     rows = np.abs(rows) if np.iscomplexobj(rows) else rows
     rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-30)

@@ -12,9 +12,23 @@ _MOST_ROWS, _LEAST_PROBABILITY = 25, 0.2
 
 
 def inclusion(model: Any, *, names: Sequence[str] | None = None, ax: Any = None) -> Any:
-    """Each feature's probability, with a colour for each credible set; and the likeliest coefficients' 95% intervals.
+    """Each feature's probability, beside the likeliest coefficients' 95% intervals.
 
-    With several outputs or classes, it shows the first. `names` label features that have only numbers.
+    Each credible set has a colour. With several outputs or classes, it shows the first.
+
+    Parameters
+    ----------
+    model : StructuredRegressor, StructuredClassifier or StructuredSurvival
+        A fitted one.
+    names : list of str, optional
+        Labels for features that have only numbers.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    array of two matplotlib Axes
+        The probabilities' and the intervals'.
     """
     left, right = axes = axes_for(ax, 2)
     probability, places = model.inclusion_probability_, {name: at for at, name in enumerate(model._names)}

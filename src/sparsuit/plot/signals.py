@@ -13,7 +13,24 @@ _NAMED_CURVES = 12
 
 
 def recovery(fit: Any, shape: Sequence[int] | None = None, *, truth: Any = None, ax: Any = None) -> Any:
-    """A `Recovery`'s first signal, as a line or an image of `shape`, beside the chance that each entry is nonzero."""
+    """A recovered signal, beside the chance that each entry is nonzero.
+
+    Parameters
+    ----------
+    fit : Recovery
+        Its first signal is shown.
+    shape : (height, width), optional
+        Draw it as an image, and not as a line.
+    truth : array (n_features,), optional
+        Drawn behind a line.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    array of two matplotlib Axes
+        The estimate's and the probabilities'.
+    """
     coef, probability = (np.reshape(each, (len(each), -1))[:, 0] for each in (fit.coef, fit.probability))
     coef = np.abs(coef) if np.iscomplexobj(coef) else coef
     is_image = shape is not None and len(shape) == 2
@@ -40,9 +57,21 @@ def recovery(fit: Any, shape: Sequence[int] | None = None, *, truth: Any = None,
 
 
 def selection_path(fit: Any, *, names: Sequence[str] | None = None, ax: Any = None) -> Any:
-    """Each coefficient at each step, of a structured estimator or of a pursuit run with `path=True`.
+    """Each coefficient at each step. With several signals or outputs, it shows the first.
 
-    With several signals or outputs, it shows the first. `names` label features that have only numbers.
+    Parameters
+    ----------
+    fit : a structured estimator, or SparseFit
+        A pursuit must have been run with `path=True`.
+    names : list of str, optional
+        Labels for features that have only numbers.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those that were drawn on.
     """
     ax = axes_for(ax)
     if hasattr(fit, "path_"):

@@ -48,6 +48,7 @@ def omp(
         a list with one for each signal. A small SciPy, PyLops or SigPy operator gives the answer of its matrix.
         A large one is never made dense; beyond 40 atoms, it gets several in each step.
     y : array or sparse array, (n_measurements,) or (n_measurements, n_signals)
+        The signals, one in each column.
     n_nonzero : int, optional
         Stop at this many atoms.
     max_residual : float or array (n_signals,), optional
@@ -83,6 +84,19 @@ def omp(
     SparseFit
         Coefficients in the caller's units; single precision if both `A` and `y` are. For a PyTorch or CuPy
         input, `coef`, `residual_norm` and `path` are arrays of that library, on that device.
+
+    See Also
+    --------
+    struct_omp : For supports with a structure.
+    recover : For the most accurate estimate of one signal.
+    OMPCoder : The same as a transformer.
+
+    References
+    ----------
+    Mallat and Zhang, *Matching Pursuits with Time-Frequency Dictionaries*, IEEE Transactions on Signal Processing 41
+    (1993), 3397-3415.
+
+    Dyer, Sankaranarayanan and Baraniuk, *Greedy Feature Selection for Subspace Clustering*, JMLR 14 (2013), 2487-2517.
 
     Examples
     --------

@@ -35,11 +35,13 @@ def self_express(
     Parameters
     ----------
     X : array or sparse array, (n_samples, n_features)
+        The points, one in each row.
     n_nonzero : int
         The most points to use for each. An exact fit stops sooner.
     max_residual : float
         Also stop when the residual is at most this share of the point's norm.
     rule : "omp" or "ols"
+        As for `omp`.
     ridge : float
         The penalty on the squared coefficients, for points scaled to unit norm. It spreads a
         code over more points of the same subspace, and counts as part of the residual.
@@ -50,6 +52,14 @@ def self_express(
     -------
     SciPy sparse array, (n_samples, n_samples)
         `C` with a zero diagonal, such that `C @ X` is close to `X`.
+
+    See Also
+    --------
+    SubspaceClustering : It builds such graphs, and cuts them.
+
+    References
+    ----------
+    Dyer, Sankaranarayanan and Baraniuk, *Greedy Feature Selection for Subspace Clustering*, JMLR 14 (2013), 2487-2517.
 
     Examples
     --------

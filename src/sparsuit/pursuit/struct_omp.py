@@ -107,8 +107,11 @@ def struct_omp(
     Parameters
     ----------
     A : array, sparse array or operator, (n_measurements, n_features)
+        The measurement matrix or dictionary, real or complex, in any units.
     y : array, (n_measurements,) or (n_measurements, n_signals)
+        The signals, one in each column.
     structure : Structure
+        It says what each support costs, and which blocks may be added.
     n_nonzero : int, optional
         Stop once the support has this many features. The block that reaches them is kept whole.
     budget : float, optional
@@ -123,6 +126,20 @@ def struct_omp(
         The features that may be added together, in place of `structure.blocks()`.
     shared_support, real, column_norms, path, n_jobs, client, progress
         As for `omp`. A step of the path is one block.
+
+    Returns
+    -------
+    StructuredFit
+        The coefficients in the caller's units, and the blocks that were chosen.
+
+    See Also
+    --------
+    recover : It needs fewer measurements, and says how sure it is.
+    omp : For single atoms.
+
+    References
+    ----------
+    Huang, Zhang and Metaxas, *Learning with Structured Sparsity*, JMLR 12 (2011), 3371-3412.
 
     Examples
     --------

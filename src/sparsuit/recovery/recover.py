@@ -42,6 +42,7 @@ class Recovery(Stored):
     noise : array (n_signals,)
         The standard deviation of a measurement's noise, including any signal too faint to resolve.
     residual_norm : array (n_signals,)
+        The norm of `y - A @ coef`.
     prediction_error : array (n_signals,)
         The relative error in predicting a measurement from the others. Near 1, little was recovered.
     stop_reason : array (n_signals,)
@@ -104,7 +105,9 @@ def recover(
     Parameters
     ----------
     A : array, sparse array or operator, (n_measurements, n_features)
+        What measured the signal, real or complex, in any units.
     y : array, (n_measurements,) or (n_measurements, n_signals)
+        The measurements, with one column for each signal.
     structure : Structure, optional
         The prior on the support. If the measurements speak against it, it is dropped.
     positive : bool
@@ -113,6 +116,20 @@ def recover(
         The standard deviation of a measurement's noise, if it is known. With 0, the measurements are met exactly.
     shared_support, real, column_norms, n_jobs, progress
         As for `omp`.
+
+    Returns
+    -------
+    Recovery
+        The posterior mean in the caller's units, with deviations, probabilities and credible sets.
+
+    See Also
+    --------
+    struct_omp : It is faster, and gives an exact support.
+    sparsuit.imaging.reconstruct : For images that are not sparse as they stand.
+
+    References
+    ----------
+    Huang, Zhang and Metaxas, *Learning with Structured Sparsity*, JMLR 12 (2011), 3371-3412.
 
     Examples
     --------

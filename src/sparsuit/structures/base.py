@@ -27,6 +27,19 @@ class Structure(Stored, ABC):
 
     A new structure needs only `coding_length`. It may also override `blocks` and `complexity`.
 
+    Parameters
+    ----------
+    n_features : int
+        The length of the signals.
+
+    See Also
+    --------
+    Blocks : For supports that are unions of sets which you can list. It runs at compiled speed.
+
+    References
+    ----------
+    Huang, Zhang and Metaxas, *Learning with Structured Sparsity*, JMLR 12 (2011), 3371-3412.
+
     Examples
     --------
     >>> class EarlyFeatures(Structure):
@@ -41,10 +54,32 @@ class Structure(Stored, ABC):
 
     @abstractmethod
     def coding_length(self, support: Any) -> float:
-        """Bits to describe the support; infinite if this code cannot. Obeys Kraft's inequality."""
+        """The bits that describe a support. They obey Kraft's inequality: `2 ** -bits` sums to at most 1.
+
+        Parameters
+        ----------
+        support : list of int, or array (n_features,) of bool
+            The features that are not zero.
+
+        Returns
+        -------
+        float
+            Infinite if this code cannot describe it.
+        """
 
     def complexity(self, support: Any) -> float:
-        """What `struct_omp` charges for the support: the unit of its `budget`."""
+        """What `struct_omp` charges for a support.
+
+        Parameters
+        ----------
+        support : list of int, or array (n_features,) of bool
+            The features that are not zero.
+
+        Returns
+        -------
+        float
+            In the unit of `budget`.
+        """
         features = self._features(support)
         return float(len(features) + self.coding_length(features))
 
@@ -65,7 +100,20 @@ class Structure(Stored, ABC):
         )
 
     def bind(self, n_features: int, feature_names: Sequence[Hashable] | None = None) -> Structure:
-        """This structure for a data set: its size checked or filled in, and names made indices."""
+        """Fit this structure to a data set.
+
+        Parameters
+        ----------
+        n_features : int
+            The data's number of columns.
+        feature_names : list, optional
+            Their names.
+
+        Returns
+        -------
+        Structure
+            With its size checked or filled in, and names made indices.
+        """
         if n_features != self.n_features:
             raise ValueError(f"the structure has {self.n_features} features, but the data has {n_features}")
         return self

@@ -189,9 +189,11 @@ class Groups(Blocks):
         One label for each feature (None or NaN for no group), or each group's features, as
         indices or as column names. The index of a pandas Series of labels is matched to column names.
     n_features : int, optional
+        By default it is taken from the data.
     costs : array, optional
         With labels, in the order in which the labels first appear.
     singletons : bool
+        Let every feature also be chosen alone.
 
     Examples
     --------

@@ -40,7 +40,8 @@ class Graph(CompiledStructure):
 
     Attributes
     ----------
-    adjacency : sparse array
+    adjacency : sparse array (n_features, n_features)
+        Symmetric, with no diagonal.
     unmatched : list
         After `bind`, the node names that the data lacks.
     """
@@ -112,7 +113,13 @@ class Graph(CompiledStructure):
 
 
 class Grid(Graph):
-    """Pixels or voxels in C order, each joined to the next along every axis."""
+    """Pixels or voxels in C order, each joined to the next along every axis.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The sides of the image or volume.
+    """
 
     def __init__(self, shape: Sequence[int]) -> None:
         self.shape = check_shape(shape)
@@ -143,7 +150,13 @@ class Grid(Graph):
 
 
 class Line(Grid):
-    """Features in a row, whose support is a few runs."""
+    """Features in a row, whose support is a few runs.
+
+    Parameters
+    ----------
+    n_features : int
+        The length of the signals.
+    """
 
     def __init__(self, n_features: int) -> None:
         super().__init__((check_count("n_features", n_features),))

@@ -25,10 +25,13 @@ class RandomField(Graph):
     Parameters
     ----------
     adjacency : as for `Graph`, or a `Graph`, `Grid` or `Line`
+        Which features are neighbors.
     field : float
         Lower values favour smaller supports.
     coupling : float
         Higher values favour shorter boundaries; at 0, features are independent.
+    n_features : int, optional
+        By default it is taken from the data.
     """
 
     def __init__(

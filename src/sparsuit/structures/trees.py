@@ -35,6 +35,7 @@ class Tree(CompiledStructure):
     parents : array (n_nodes,)
         Each node's parent; -1 for a root.
     variables : "nodes" or "leaves"
+        Which of them are the features.
     bands : array (n_features,), optional
         Labels for features whose values are of like size, such as the depths of a multiscale transform.
     """
@@ -116,6 +117,7 @@ class WaveletTree(Tree):
     shape : int or tuple of ints
         The signal's, image's or volume's.
     wavelet : str
+        Its name in PyWavelets.
     level : int, optional
         By default the deepest that PyWavelets allows.
 

@@ -12,6 +12,7 @@ class Unstructured(CompiledStructure):
     Parameters
     ----------
     n_features : int
+        The length of the signals.
     costs : array (n_features,), optional
         Bits for each feature, with `sum(2 ** -costs) <= 1`; by default `log2(n_features)` each.
     """

@@ -17,12 +17,39 @@ def blur(shape: Sequence[int], kernel: Any) -> LinearOperator:
     """`scipy.signal.convolve(image, kernel, "valid")`: nothing is presumed of what lies beyond the borders.
 
     So the blurred image is the smaller, by the kernel's size less one. `deblur` takes care of that.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The image's, in pixels.
+    kernel : array
+        The point spread function, with as many axes as the image.
+
+    Returns
+    -------
+    LinearOperator (n_blurred_pixels, n_pixels)
+        It acts on pixels in C order.
     """
     return downsampling(shape, 1, kernel)
 
 
 def downsampling(shape: Sequence[int], factor: int, kernel: Any = None) -> LinearOperator:
-    """The mean of each block of `factor` pixels a side, after a `blur` by the kernel, if there is one."""
+    """The mean of each block of `factor` pixels a side, after a `blur` by the kernel, if there is one.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The image's, in pixels.
+    factor : int
+        The side of a block.
+    kernel : array, optional
+        A blur that comes first, in the fine pixels.
+
+    Returns
+    -------
+    LinearOperator (n_blocks, n_pixels)
+        It acts on pixels in C order.
+    """
     shape, factor = check_shape(shape), check_count("factor", factor)
     block = np.full((factor,) * len(shape), float(factor) ** -len(shape))
     whole = block if kernel is None else signal.convolve(as_kernel(kernel, len(shape)), block)
@@ -77,9 +104,19 @@ def as_kernel(kernel: Any, n_sides: int) -> Array:
 
 
 def mosaic(shape: Sequence[int], pattern: str = "RGGB") -> LinearOperator:
-    """A Bayer sensor: from an image of shape (height, width, 3), one colour of each pixel.
+    """A Bayer sensor, which measures one colour of each pixel.
 
-    `pattern` names the colours of the top left 2 x 2 pixels, row by row.
+    Parameters
+    ----------
+    shape : (height, width, 3)
+        The image's.
+    pattern : str
+        The colours of the top left 2 x 2 pixels, row by row.
+
+    Returns
+    -------
+    LinearOperator (height * width, 3 * height * width)
+        It acts on pixels in C order.
     """
     shape = check_shape(shape)
     if len(shape) != 3 or shape[2] != 3:

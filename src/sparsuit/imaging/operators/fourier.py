@@ -19,7 +19,22 @@ _TOLERANCE = 1e-7
 
 
 def random_sampling(shape: int | Sequence[int], n_measurements: int, *, random_state: Any = 0) -> LinearOperator:
-    """Random signs, a cosine transform, and a random choice of its rows: a fast stand-in for a Gaussian matrix."""
+    """Random signs, a cosine transform, and a random choice of its rows: a fast stand-in for a Gaussian matrix.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The image's, in pixels.
+    n_measurements : int
+        At most the number of pixels.
+    random_state : int or numpy.random.Generator
+        The seed. The same one gives the same result.
+
+    Returns
+    -------
+    LinearOperator (n_measurements, n_pixels)
+        Its rows are orthonormal.
+    """
     n, rng = math.prod(check_shape(shape)), np.random.default_rng(random_state)
     if check_count("n_measurements", n_measurements) > n:
         raise ValueError(f"n_measurements is {n_measurements}, but there are only {n} pixels")
@@ -40,6 +55,16 @@ def fourier_sampling(mask: Any) -> LinearOperator:
     """The orthonormal Fourier transform where `mask` is true: `fftshift(fftn(image, norm="ortho"))[mask]`.
 
     The mask has the image's shape, with frequency zero at its centre. For a scanner's data, see `coil_sampling`.
+
+    Parameters
+    ----------
+    mask : array of bool
+        The frequencies that were measured.
+
+    Returns
+    -------
+    LinearOperator (n_sampled, n_pixels)
+        Complex. It acts on pixels in C order.
     """
     mask = _as_mask(mask)
     return _cartesian(mask, np.ones((1,) * (mask.ndim + 1)), 1.0)
@@ -54,6 +79,11 @@ def coil_sampling(mask: Any, maps: Any = None) -> LinearOperator:
         The frequencies that were measured. It is broadcast to the image's shape, so a vector marks whole columns.
     maps : array (n_coils, *shape), optional
         Each coil's sensitivity. By default there is one even coil, and `mask` gives the shape.
+
+    Returns
+    -------
+    LinearOperator (n_coils * n_sampled, n_pixels)
+        Complex. Its output has all of the first coil's samples, then the second's, and so on.
     """
     mask = _as_mask(mask)
     maps = _as_maps(maps, mask.shape if maps is None else np.shape(maps)[1:])
@@ -97,9 +127,16 @@ def nonuniform_sampling(shape: Sequence[int], frequencies: Any, maps: Any = None
     Parameters
     ----------
     shape : tuple of one to three ints
+        The image's, in pixels.
     frequencies : array (..., len(shape))
         In cycles across the image, from `-side / 2` to `side / 2`, as in BART and SigPy.
     maps : array (n_coils, *shape), optional
+        Each coil's complex sensitivity. By default there is one even coil.
+
+    Returns
+    -------
+    LinearOperator (n_coils * n_frequencies, n_pixels)
+        Complex. It acts on pixels in C order.
     """
     shape, frequencies = check_shape(shape), as_numbers("frequencies", frequencies, ndims=range(1, 9))
     check_finite("frequencies", frequencies)
@@ -133,7 +170,22 @@ def nonuniform_sampling(shape: Sequence[int], frequencies: Any, maps: Any = None
 
 
 def variable_density_mask(shape: Sequence[int], share: float, *, random_state: Any = 0) -> Array:
-    """A mask for `fourier_sampling` with this share of the frequencies: all of the lowest, and ever fewer above."""
+    """A mask for `fourier_sampling` with this share of the frequencies: all of the lowest, and ever fewer above.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The image's, in pixels.
+    share : float
+        Of the frequencies that are kept, from 0 to 1.
+    random_state : int or numpy.random.Generator
+        The seed. The same one gives the same result.
+
+    Returns
+    -------
+    array of bool
+        With the image's shape, and frequency zero at its centre.
+    """
     sides = check_shape(shape)
     if not 0 < share <= 1:
         raise ValueError(f"share must be above 0 and at most 1, not {share}")

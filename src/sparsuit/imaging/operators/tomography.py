@@ -29,6 +29,11 @@ def tomography(
         Each is a pixel wide. By default, enough to cover the image's diagonal.
     centre : float, optional
         The detector that lies behind the axis of rotation. By default, `n_detectors // 2`.
+
+    Returns
+    -------
+    LinearOperator (n_angles * n_detectors, n_pixels)
+        Lengths are in pixels.
     """
     shape, angles = check_shape(shape), as_numbers("angles", angles, ndims=(1,))
     check_finite("angles", angles)
