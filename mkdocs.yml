@@ -2,6 +2,19 @@ site_name: sparsuit
 theme: readthedocs
 nav:
   - index.md
+  - Gallery:
+      - gallery/index.md
+      - gallery/mri.md
+      - gallery/deblurring.md
+      - gallery/tomography.md
+      - gallery/unmixing.md
+      - gallery/arrival.md
+      - gallery/dictionary.md
+      - gallery/survival.md
+      - gallery/fine-mapping.md
+      - gallery/motion.md
+      - gallery/hyperspectral.md
+      - gallery/embeddings.md
   - Guides:
       - coding.md
       - learning.md
@@ -15,8 +28,15 @@ nav:
       - commands.md
       - files.md
       - migrating.md
-  - Background:
-      - how-it-works.md
+  - Methods:
+      - methods/pursuit.md
+      - methods/search.md
+      - methods/recovery.md
+      - methods/images.md
+      - methods/selection.md
+      - methods/clustering.md
+      - methods/learning.md
+  - Figures:
       - benchmarks.md
       - accuracy.md
       - papers.md

@@ -77,8 +77,14 @@ def unexplained(given):
     start = time.perf_counter()
     atoms = DictionaryLearner(N_ATOMS, N_NONZERO, max_iter=N_ROUNDS, n_jobs=1).fit(train).components_
     report("sparsuit", seconds := time.perf_counter() - start, coded(atoms))
-    reconstruct, decoder = autoencoder(train, seconds, rate=2e-3)
-    report("Top-k autoencoder", seconds, reconstruct(torch.from_numpy(test)).detach().numpy())
+
+    def trial_error(rate):
+        reconstruct, _ = autoencoder(train, seconds / 5, rate)
+        return float((reconstruct(torch.from_numpy(train[:2000])).detach() - torch.from_numpy(train[:2000])).norm())
+
+    rate = min((1e-3, 2e-3, 4e-3, 8e-3), key=trial_error)
+    reconstruct, decoder = autoencoder(train, seconds, rate)
+    report(f"Top-k autoencoder, at a rate of {rate}", seconds, reconstruct(torch.from_numpy(test)).detach().numpy())
     report("Its decoder, with codes by `omp`", seconds, coded(decoder))
 
 

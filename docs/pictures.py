@@ -1,8 +1,10 @@
 """Draw the manual's illustrations, from generated data."""
 
+import re
 from pathlib import Path
 
 import numpy as np
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
@@ -44,6 +46,17 @@ def graphs() -> None:
     figure.savefig(OUT / "graphs.png", dpi=80, bbox_inches="tight")
 
 
+def gallery() -> None:
+    """Run each page's example, and save the figure that it draws."""
+    pyplot.switch_backend("agg")
+    for page in sorted(OUT.with_name("gallery").glob("*.md")):
+        for example in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+            exec(compile(example, page.name, "exec"), {})
+            pyplot.savefig(page.with_suffix(".png"), dpi=80)
+            pyplot.close("all")
+
+
 if __name__ == "__main__":
     recovery()
     graphs()
+    gallery()
