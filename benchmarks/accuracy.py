@@ -18,7 +18,8 @@ def main():
     given.out.mkdir(parents=True, exist_ok=True)
     for script in given.scripts or SCRIPTS:
         print(path := given.out / f"{script}.md", flush=True)
-        command = [sys.executable, Path(__file__).with_name(f"{script}.py"), "--data", given.data]
+        data = [given.data] if script == "reproduce" else ["--data", given.data]
+        command = [sys.executable, Path(__file__).with_name(f"{script}.py"), *data]
         with path.open("w") as tables:
             if subprocess.run(command, stdout=tables, check=False).returncode:
                 failed.append(script)

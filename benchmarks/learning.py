@@ -142,7 +142,7 @@ def tree(given):
         own, error = problem._replace(n_nonzero=round(mean)), functools.partial(tree_error, test, Tree(parents), mean)
         learner, own_seconds = ours(own, structure=Tree(parents))
         lead = seconds / time_to(own, theirs, error, structure=Tree(parents))
-        row(regul, mean, 100 * theirs, 100 * error(learner.components_), seconds, own_seconds, lead)
+        row(regul, mean, 100 * float(theirs), 100 * float(error(learner.components_)), seconds, own_seconds, lead)
 
 
 def tree_error(test, structure, mean_nonzeros, atoms):

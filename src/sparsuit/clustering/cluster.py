@@ -1,5 +1,6 @@
 """Subspace clustering from end to end."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,9 +31,14 @@ GRAPH_POINTS = 100_000
 # A rival wins with this share of the holder's score. The judge is lenient to two subspaces in one cluster, and more so
 # to labels that come from subspaces, as those outside a sample do.
 _WITHOUT_STRAYS, _ON_MORE_POINTS = 0.9, 0.8
+# Missing entries are filled from each cluster's subspace this many times. More rounds change few labels.
 _FILL_ROUNDS = 2
+# The sample's limit, which is 4 GB in float64.
 _SAMPLE_ENTRIES = 1 << 29
+# Clusters are obvious if a graph with these links loses at most this share of its weight to their cut.
 _OBVIOUS_LINKS, _OBVIOUS_LEAKAGE = 8, 0.01
+# Principal axes that a view keeps: more than the strongest whitening uses, within bounds that keep a search quick.
+_AXES_PER_CLUSTER, _FEWEST_AXES, _MOST_AXES = 12, 96, 500
 
 
 class Clustering(NamedTuple):
@@ -98,17 +104,14 @@ def _cluster_complete(points: Matrix, n_clusters: int | None, options: Options) 
 
     size, counts = points.shape[0] if options.is_classic else sample_size(n_clusters or 1), {}
     if n_clusters is None:
-        views = _views(points, size, MAX_CLUSTERS // 2, options)
+        views = list(_views(points, size, MAX_CLUSTERS // 2, options))
         counts = count_clusters(_without_strays(points, views, options) or views, options)
         n_clusters = next(iter(counts))
-    views = _views(points, size, n_clusters, options)
-    if (n_distinct := max(map(len, views))) < n_clusters:
-        raise ValueError(f"n_clusters is {n_clusters}, but X has only {n_distinct} distinct point(s)")
-    if len(views[0]) == n_clusters:  # each cluster is a line
-        views = views[:1]
-    model = _if_obvious(points, views[0], n_clusters, options) or _search(points, views, n_clusters, options)
+    each_view = _views(points, size, n_clusters, options)
+    first = next(each_view)
+    model = _if_obvious(points, first, n_clusters, options) or _search(points, [first, *each_view], n_clusters, options)
     distinct = distinctness(model.partition, options)
-    model = _on_more_points(points, model, options) if (views[0].owner < 0).any() and not model.is_flat else model
+    model = _on_more_points(points, model, options) if (first.owner < 0).any() and not model.is_flat else model
     labeller, sample = model.finish(points, options)
     stability = distinct * float(labeller.reliability[sample.labels].mean())
     return Clustering(model.partition, labeller, sample, stability, counts)
@@ -127,6 +130,10 @@ def _if_obvious(points: Matrix, view: View, n_clusters: int, options: Options) -
 
 
 def _search(points: Matrix, views: list[View], n_clusters: int, options: Options) -> Model:
+    if (n_distinct := max(map(len, views))) < n_clusters:
+        raise ValueError(f"n_clusters is {n_clusters}, but X has only {n_distinct} distinct point(s)")
+    if len(views[0]) == n_clusters:  # each cluster is a line
+        views = views[:1]
     partition = _best_of(views, n_clusters, options)
     if (trimmed := _without_strays(points, views, options)) and max(map(len, trimmed)) >= n_clusters:
         # Outliers can take a cluster for themselves. But if they were a true one, another must now be cut in two.
@@ -151,7 +158,7 @@ def _on_more_points(points: Matrix, model: Model, options: Options) -> Model:
     )
 
 
-def _best_of(views: list[View], n_clusters: int, options: Options) -> Partition:
+def _best_of(views: Iterable[View], n_clusters: int, options: Options) -> Partition:
     return best_partition([view for view in views if len(view) >= n_clusters], n_clusters, options)
 
 
@@ -175,8 +182,8 @@ def _without_strays(points: Matrix, views: list[View], options: Options) -> list
     return [view.without(is_stray_row[view.kept]) for view in views]
 
 
-def _views(points: Matrix, size: int, n_clusters: int, options: Options) -> list[View]:
-    rank = int(np.clip(12 * n_clusters, 96, 500))
-    return [
-        View.of(points, size, geometry, rank=rank, n_jobs=options.n_jobs) for geometry in options.geometries(points)
-    ]
+def _views(points: Matrix, size: int, n_clusters: int, options: Options) -> Iterator[View]:
+    """Each is made when it is reached, since obvious clusters need only the first."""
+    rank = int(np.clip(_AXES_PER_CLUSTER * n_clusters, _FEWEST_AXES, _MOST_AXES))
+    for geometry in options.geometries(points):
+        yield View.of(points, size, geometry, rank=rank, n_jobs=options.n_jobs)

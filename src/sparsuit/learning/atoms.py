@@ -46,7 +46,9 @@ def newcomers(offers: Array, atoms: Array, positive: bool) -> Array:
     along = cosines[np.arange(len(offers)), nearest, None]
     offers = offers - (np.abs(along) > _limit(positive)) * along * atoms[nearest]
     offers = np.maximum(offers, 0) if positive else offers
-    return unit(offers[offers.any(axis=1)])
+    offers = unit(offers[offers.any(axis=1)])
+    is_repeated = np.abs(np.tril(offers @ offers.conj().T, -1)).max(axis=1, initial=0) > _limit(positive)
+    return offers[~is_repeated]
 
 
 def _limit(positive: bool) -> float:
