@@ -69,7 +69,7 @@ def unexplained(given):
     header("Method", "Time, s", "Unexplained variance, %")
 
     def report(name, seconds, fitted):
-        row(name, seconds, 100 * np.sum((fitted - test) ** 2) / np.sum(test**2))
+        row(name, seconds, float(100 * np.sum((fitted - test) ** 2) / np.sum(test**2)))
 
     def coded(atoms):
         return OMPCoder(atoms, N_NONZERO, sparse_output=True, n_jobs=1).transform(test) @ atoms

@@ -23,9 +23,8 @@ from sparsuit.clustering.view import View
 
 # A candidate's vote is its merit to this power: one with nine tenths of the best's merit has half its say.
 _SAY = 7
-# Factors on the merits of two methods. The hierarchy settles large merges greedily, so it is less often right than its
-# merit says. k-means is more often, since the graph that judges it is one that it was not fitted to.
-_FACTORS = {"hierarchy": 0.9, "k-means": 1.3}
+# The hierarchy settles large merges greedily, so it is less often right than its merit says.
+_HIERARCHY_SHARE = 0.9
 # Votes below this share of the best's are not counted.
 _LEAST_SAY = 0.02
 # No candidate was fitted to the structure on the rows, so agreeing with it counts double.
@@ -79,7 +78,7 @@ def best_partition(views: list[View], n_clusters: int, options: Options) -> Part
         graph = _mean_walk([trial.graph for trial in voters if trial.view is view])
     if judge and options.refine and labels.any() and not view.is_discrete(n_clusters):
         labels = split_and_merge(labels, graph, judge, seed=options.seed, n_jobs=options.n_jobs)
-        labels = reassign(labels, judge) if judge.n_judged == len(view) else labels
+        labels = reassign(labels, graph, judge) if judge.n_judged == len(view) else labels
     return Partition(view, renumber(labels), graph, trials)
 
 
@@ -113,7 +112,7 @@ def _trials(view: View, n_clusters: int, options: Options, *, is_contested: bool
         for affinity, graph in zip(family, build_family(view, family, hardware), strict=True):
             for method, cut in _cuts(view, affinity, graph, n_clusters, options, is_judged=judge is not None):
                 worth = panel.merit(graph, cut.labels, cut.next_eigenvalue) if panel else 1.0
-                worth *= _FACTORS.get(method, 1.0)
+                worth *= _HIERARCHY_SHARE if method == "hierarchy" else 1.0
                 worth *= 1.0 if adjacency is None else coherence(cut.labels, adjacency) ** _COHERENCE_WEIGHT
                 trials.append(Trial(view, affinity, graph, method, cut, judge, worth))
         return trials

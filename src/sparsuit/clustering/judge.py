@@ -77,7 +77,6 @@ class Judge:
     def __init__(self, view: View, n_clusters: int, *, sample: int = _JUDGED, whitens: bool = True) -> None:
         self.n_judged = min(len(view), max(sample, _POINTS_EACH * n_clusters))
         points = view.whitened(whitens * _WHITENING_PER_CLUSTER * n_clusters, self.n_judged)
-        self._n_copies = view.n_copies[: self.n_judged]
         # Moves change a few clusters, and candidates share many.
         capacity = _MEMORY // (4 * len(_RIDGES) * self.n_judged)
         gram = points @ points.T if 2 * self.n_judged < n_clusters * points.shape[1] else None
@@ -90,8 +89,8 @@ class Judge:
     def assess(self, labels: Array) -> tuple[float, float]:
         """The score, and the separation that it starts from."""
         silhouettes, judged = self.distances(labels)[1], labels[: self.n_judged]
-        sizes = np.maximum(np.bincount(judged, self._n_copies, labels.max() + 1), 1)
-        doubts = 1 - np.maximum(np.bincount(judged, self._n_copies * silhouettes, len(sizes)) / sizes, 0)
+        sizes = np.maximum(np.bincount(judged, minlength=labels.max() + 1), 1)
+        doubts = 1 - np.maximum(np.bincount(judged, silhouettes, len(sizes)) / sizes, 0)
         smallness = np.sum(doubts * np.maximum(sizes.mean() / sizes - 1, 0)) / np.sqrt(len(sizes))
         separation = max(float(_separation(silhouettes)), 1e-9)
         return separation * float(np.exp(-_SIZE_WEIGHT * smallness)), separation

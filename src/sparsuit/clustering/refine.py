@@ -14,11 +14,13 @@ _SHORTLIST = 3
 _FEWEST_CLUSTERS = 7
 # The power of a partition's leakage that divides its score, so that a move cuts where the graph is thin.
 _LEAKAGE_WEIGHT = 0.2
-# Moves pay only this share of the judge's charge for small clusters. With all of it they would just even out the sizes.
+# Of the charge for small clusters. With none, a small stray cluster could never be given up for a real one.
 _SIZE_SHARE = 1 / 3
 _LEAST_GAIN = 1.001
 # At this mean silhouette, the next subspace is three times as far as a point's own.
 _CLEARLY_FLAT, _REASSIGN_STEPS = 0.5, 10
+# A point leaves its cluster only for one that is this much nearer.
+_CLEARLY_NEARER = 1.25
 
 
 def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_jobs: int | None) -> Array:
@@ -59,30 +61,39 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
             merges += [(int(links[half].argmax()), half) for half in (cluster, count)]
             options += [renumber(_merged(splits[cluster], pair)) for pair in merges]
         merits = run_each(worth, options, n_jobs=n_jobs)
-        if max(merits, default=0) < best * _LEAST_GAIN:
+        gains = [at for at, merit in enumerate(merits) if (merit > _LEAST_GAIN * best).all()]
+        if not gains:
             break
-        labels, best = options[int(np.argmax(merits))], max(merits)
+        chosen = max(gains, key=lambda at: merits[at][0])
+        labels, best = options[chosen], merits[chosen]
     return labels
 
 
-def reassign(labels: Array, judge: Judge) -> Array:
+def reassign(labels: Array, graph: Matrix, judge: Judge) -> Array:
     """Move each point to its nearest subspace, while that helps. The judge must see every point.
 
     Where clusters are not clearly flat, that would only fit the judge's noise.
     """
     for _ in range(_REASSIGN_STEPS):
         distances, silhouettes = judge.distances(labels)
+        distances[labels, np.arange(len(labels))] /= _CLEARLY_NEARER
         moved = distances.argmin(axis=0)
-        has_all = len(np.unique(moved)) > labels.max()
-        if silhouettes.mean() < _CLEARLY_FLAT or not has_all or judge.score(moved) <= judge.score(labels):
+        if silhouettes.mean() < _CLEARLY_FLAT or len(np.unique(moved)) <= labels.max():
+            break
+        if not (_worth(graph, judge, moved) > _worth(graph, judge, labels)).all():
             break
         labels = moved
     return labels
 
 
-def _worth(graph: Matrix, judge: Judge, labels: Array) -> float:
+def _worth(graph: Matrix, judge: Judge, labels: Array) -> Array:
+    """With the judge's whole charge for small clusters, and with a share of it. A move must raise both.
+
+    By the first alone, moves would just even out the sizes. By the second alone, they could split off strays.
+    """
     score, separation = judge.assess(labels)
-    return separation * (score / separation) ** _SIZE_SHARE / padded_leakage(graph, labels) ** _LEAKAGE_WEIGHT
+    lenient = separation * (score / separation) ** _SIZE_SHARE
+    return np.array([score, lenient]) / padded_leakage(graph, labels) ** _LEAKAGE_WEIGHT
 
 
 def _smaller_half(graph: Matrix, members: Array, seed: int) -> Array:
