@@ -18,7 +18,9 @@ from sparsuit._runtime.distributed import chunk_length, is_dask, results_from
 from sparsuit._runtime.progress import counting_steps, is_shown, with_bar
 from sparsuit._runtime.types import Array, Matrix
 
+# A chunk is short enough for a prompt Ctrl-C. On a cluster it must outlast the scheduler's delay.
 _CHUNK_SECONDS, _REMOTE_SECONDS = 0.05, 1.0
+# Each thread holds a chunk, so this bounds the memory beyond the data's.
 _CHUNK_BYTES = 16 << 20
 #: Below this, starting threads costs more than they save.
 INLINE_SECONDS = 5e-4

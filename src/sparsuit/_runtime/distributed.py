@@ -14,6 +14,7 @@ from sparsuit._runtime.types import Array, Matrix
 
 # Chunks in flight for each worker thread: enough to hide the transfers, and few enough to bound memory.
 _AHEAD = 3
+# A job that is lost more often than this is probably what kills its workers.
 _MAX_RESENDS = 2
 
 

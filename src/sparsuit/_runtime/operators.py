@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsuit._runtime.types import Array, Matrix
 
+# Random probes give each column's norm to about an eighth.
 _NORM_PROBES = 32
 # The matrix of such an operator takes no more products than a solver would, and 32 MB.
 _SMALL_SIDE, _SMALL_ENTRIES = 512, 1 << 22

@@ -1,5 +1,6 @@
 """Which axis of an array holds an image's colours. The solvers and the file readers must agree on it."""
 
+# Red, green, blue and opacity.
 _MOST_COLOURS = 4
 
 

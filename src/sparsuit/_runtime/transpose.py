@@ -5,6 +5,7 @@ import numpy as np
 from sparsuit._runtime.compiler.jit import kernel, read_only
 from sparsuit._runtime.types import Array
 
+# Rows whose entries fill one cache line of the result.
 _STRIP = 8
 _COMPILED = tuple(map(np.dtype, "dfh"))
 

@@ -7,6 +7,7 @@ import click
 from sparsuit.cli.run import Run, command, hardware_options
 from sparsuit.cli.tables import Reader, check_complete, drop_option, reading_options, row_names
 
+# As many as fit on one line of the summary.
 _OTHER_COUNTS = 3
 
 

@@ -11,6 +11,7 @@ from sparsuit._runtime.types import Array, Matrix
 
 # Squared singular values below this share of the largest are rounding.
 _ROUNDING = 1e-14
+# Enough for the strong axes. The weak ones need only be nearly right.
 _POWER_STEPS = 2
 
 

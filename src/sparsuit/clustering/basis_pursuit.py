@@ -9,7 +9,9 @@ from sparsuit._runtime.checks import dense
 from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
 
+# The paths that are followed together stay in cache.
 _BLOCK_ENTRIES = 1 << 18
+# A penalty below this is the end of the path.
 _TINY = 1e-10
 
 

@@ -11,8 +11,10 @@ from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.judge import ridge_distances
 from sparsuit.clustering.spectral import renumber
 
+# Enough local estimates that even a small cluster has a good one.
 _ESTIMATES_PER_CLUSTER, _LEAST_ESTIMATES = 20, 200
 _RIDGE = np.array([1e-4])
+# Limits for rounds that usually settle sooner.
 _SWAP_ROUNDS, _MERGE_ROUNDS = 2, 20
 
 

@@ -27,7 +27,9 @@ from sparsuit.clustering.options import Options
 from sparsuit.clustering.spectral import embed, leakage, links_between, round_embedding
 from sparsuit.clustering.view import MANY_COPIES, View
 
+#: Every graph needs this many eigenvectors, which is most of the time that counting takes.
 MAX_CLUSTERS = 100
+# Fewer points than a point's links cannot show as a cluster.
 _LEAST_CLUSTER_SIZE = 5
 # Eigenvalues below this all say the same: that a part is cut off.
 _EIGENVALUE_FLOOR = 1e-3

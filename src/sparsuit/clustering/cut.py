@@ -18,8 +18,10 @@ from sparsuit.clustering.view import View
 _FRAGMENT_SHARE = 0.1
 # A link this much weaker than the best at both its ends does not hold a piece on.
 _FAINT = 1e-2
+# Each round sets aside the fragments that the last cut found, and costs an eigendecomposition.
 _MAX_ROUNDS = 8
 _STARTS = 4  # of k-means
+# Pieces are compared by subspaces with this ridge, fitted to at most this many points. Rough ones are enough.
 _MERGE_RIDGE = np.array([1e-3])
 _MERGE_SAMPLE = 100
 

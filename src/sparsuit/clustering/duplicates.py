@@ -10,7 +10,9 @@ from sparsuit.clustering.neighbors import most_similar
 _CLOSENESS, _NEIGHBOR = 0.05, 10
 # A set with this many times the usual copies, and this share of the points, is a cluster on a line. It stays whole.
 _LINE_COPIES, _LINE_SHARE = 5, 0.02
+# Unit rows this near differ only by the rounding of float32.
 _SAME = 1e-6
+# A k-d tree is quick in this many dimensions; and so many points give the typical distance.
 _SKETCH, _PROBES = 8, 100
 
 

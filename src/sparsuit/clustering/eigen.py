@@ -12,7 +12,9 @@ from sparsuit._runtime.compiler.lanes import padded, padded_zeros
 from sparsuit._runtime.compiler.rows import SparseRows, add_scaled, combine, set_scaled
 from sparsuit._runtime.types import Array, Matrix
 
+# Up to this many nodes, LAPACK is faster than iterating.
 _DENSE_UP_TO = 200
+# Limits for graphs with no gap, whose eigenvectors are arbitrary anyway.
 _MAX_ROUNDS = 30
 _MAX_DEGREE = 120
 # A round may favour the leading vector this much over the last, and float32 still holds both.

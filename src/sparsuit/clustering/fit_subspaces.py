@@ -13,10 +13,13 @@ from sparsuit.clustering.axes import principal_axes
 from sparsuit.clustering.spectral import indicator
 from sparsuit.clustering.subspaces import Subspace, Union, own_and_next, silhouettes, spread
 
+#: It bounds the model's size, and the time to place a point.
 MAX_DIMENSION = 100
 # Very wide data gets fewer dimensions, so that all the bases have at most this many entries.
 _BASIS_ENTRIES = 1 << 24
+# Points that shape each subspace, which is ten for each dimension; and points that choose the dimensions.
 _FITTED_EACH, _TESTED = 1000, 1200
+# On an axis's variance, from above that of all the data down to rounding.
 _THRESHOLDS = 10 ** np.arange(0.5, -12, -0.25)
 # The smallest model wins among those this close to the best.
 _NEARLY, _FAR_BETTER = 0.97, 1.25
@@ -24,11 +27,15 @@ _NEARLY, _FAR_BETTER = 0.97, 1.25
 _EXACT, _TIGHT = 1e-6, 1e-3
 # A refit is needless when the points that it would drop are this few, beside the squared misfit.
 _SETTLED = 0.3
+# Each pass leaves out the outliers that the last one found.
 _MAX_PASSES = 5
 # With fewer outliers than this, the choice between linear and affine stands.
 _MANY_OUTLIERS = 0.1
+# A cluster surrounds the origin if the mean of its unit rows is shorter than this.
 _CENTRED = 0.1
+# Clusters are obvious if another subspace is this far, and this many times as far as its own, for this share of points.
 _OBVIOUS_DISTANCE, _OBVIOUS_RATIO, _OBVIOUS_SHARE = 0.2, 2.5, 0.95
+# An outlier's log distance is this many deviations above the median, and its distance this many times as large.
 _OUTLIER_DEVIATIONS, _OUTLIER_RATIO = 3.5, 1.5
 
 

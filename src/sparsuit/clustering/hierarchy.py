@@ -13,6 +13,7 @@ from sparsuit._runtime.compiler.jit import inline, kernel
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.spectral import renumber
 
+# Of a list of links, or no cluster.
 _END = -1
 # Sums taken in another order differ by less than this share.
 _TIE = 1e-9

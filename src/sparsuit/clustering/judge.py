@@ -26,6 +26,7 @@ _WHITENING_PER_CLUSTER = 6
 _ROUGH_LIMIT = 1e-4
 # Enough points to build the candidates' graphs, and to compare their cuts; but at least so many for each cluster.
 _SAMPLE, _JUDGED, _POINTS_EACH = 4000, 1200, 30
+# For the distances of clusters that were judged before.
 _MEMORY = 128 << 20
 
 

@@ -17,6 +17,7 @@ from sparsuit.clustering.view import Chart
 from sparsuit.clustering.weights import as_graph
 
 STANDING = np.dtype([("label", np.intp), ("confidence", np.float64), ("outlier_score", np.float64)])
+# About as many as the links that follow a curved cluster.
 _N_VOTERS = 8
 # Below this, 1 - cosine is rounding: the point is the exemplar.
 _SAME = 1e-12

@@ -7,9 +7,10 @@ from sparsuit.clustering.axes import principal_axes
 from sparsuit.clustering.fit_subspaces import fit_subspaces
 from sparsuit.clustering.subspaces import Subspace, Union
 
+# The first fill need only bring each point near its cluster.
 _MAX_RANK = 32
-_STEPS = 8
-_SETTLED = 1e-6
+# Rounds of fitting and filling, and a relative change that ends them sooner.
+_STEPS, _SETTLED = 8, 1e-6
 
 
 def fill_together(points: Array) -> Array:

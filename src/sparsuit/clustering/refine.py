@@ -9,6 +9,7 @@ from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.judge import Judge, padded_leakage
 from sparsuit.clustering.spectral import embed, links_between, renumber, round_embedding
 
+# The best few splits are each tried with the best few merges.
 _SHORTLIST = 3
 # A move changes three clusters. Unless those are a minority it makes a new partition, and the vote has settled that.
 _FEWEST_CLUSTERS = 7
@@ -16,6 +17,7 @@ _FEWEST_CLUSTERS = 7
 _LEAKAGE_WEIGHT = 0.2
 # Moves pay only this share of the judge's charge for small clusters. With all of it they would just even out the sizes.
 _SIZE_SHARE = 1 / 3
+# A smaller gain is rounding, and could go on for ever.
 _LEAST_GAIN = 1.001
 # At this mean silhouette, the next subspace is three times as far as a point's own.
 _CLEARLY_FLAT, _REASSIGN_STEPS = 0.5, 10

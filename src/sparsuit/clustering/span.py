@@ -11,6 +11,7 @@ from sparsuit.clustering.axes import leading
 from sparsuit.clustering.subspaces import Subspace, Union
 from sparsuit.clustering.view import Chart
 
+# With fewer features for each point, the Gram matrix's eigenvectors cost more than they save.
 _FEATURES_EACH = 8
 # Points that are typically closer than this to cosine 1 would lose their differences in a Gram matrix.
 _LEAST_GAP = 1e-3

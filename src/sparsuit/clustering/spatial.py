@@ -14,7 +14,9 @@ from sparsuit.clustering.spectral import links_between
 _LEAST_CHANCE = 1e-3
 # At this strength they always do.
 _MOST_STRENGTH = 20.0
+# Mean field carries a label one neighbor further in each sweep.
 _SWEEPS = 20
+# Rows enough to learn one number from.
 _SAMPLE = 20_000
 
 

@@ -7,6 +7,7 @@ from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.clustering.eigen import leading_eigenvectors
 
+# A limit. From the pivots' start, a few steps are usually enough.
 _LLOYD_STEPS = 30
 
 

@@ -11,6 +11,7 @@ from sparsuit.pursuit.self_express import self_express
 
 #: A smaller share of strays cannot take a cluster for itself.
 FEW_STRAYS = 0.02
+# Atoms in a point's code; random directions that show what chance leaves; and points in the quick test.
 _MOST_ATOMS, _PROBES, _TRIED = 8, 32, 200
 # A stray's residual is at least this share of a random direction's, and this many times a typical point's.
 _OF_RANDOM, _OF_TYPICAL = 0.7, 1.5

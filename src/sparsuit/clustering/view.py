@@ -15,9 +15,11 @@ from sparsuit.clustering.duplicates import find_copies
 
 # The added coordinate, in units of the data's radius. Larger makes angles closer to Euclidean distances.
 _HEIGHT = 2.0
+#: A row that comes this often is no accident.
 MANY_COPIES = 5
 #: Taken beyond those wanted, so that copies in a small set do not change which points are kept.
 SPARE_POINTS = 8000
+# Twenty points for each of the most axes that a view keeps.
 _AXES_SAMPLE = 10_000
 # Values are discrete if this share of the rows repeat a few, to these digits.
 _DISCRETE_SHARE, _SAME_DIGITS = 0.25, 11
@@ -81,7 +83,8 @@ class View:
         direction = np.random.default_rng(0).random(self.points.shape[1])
         counts = np.unique(np.round(self.points @ direction, _SAME_DIGITS), return_counts=True)[1]
         repeats = counts[counts >= MANY_COPIES]
-        return self.affine and len(repeats) >= max(n_clusters / 2, 2) and repeats.sum() >= _DISCRETE_SHARE * len(self)
+        are_common = bool(repeats.sum() >= _DISCRETE_SHARE * len(self))
+        return self.affine and are_common and len(repeats) >= max(n_clusters / 2, 2)
 
     @cached_property
     def _principal(self) -> tuple[Array, Array, Array]:

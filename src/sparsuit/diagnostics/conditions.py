@@ -18,6 +18,7 @@ from sparsuit.diagnostics.covering import inradius
 from sparsuit.diagnostics.geometry import bounded_union_constant, cross_spectrum, directions, mutual_coherence, span
 from sparsuit.diagnostics.quantities import Condition
 
+# Each takes an SVD, so this keeps the search under a second.
 _MOST_SUBSETS = 20_000
 
 

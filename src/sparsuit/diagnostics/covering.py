@@ -11,6 +11,7 @@ from sparsuit.diagnostics.quantities import Quantity
 
 # The most points whose hull is computed, in each dimension. Beyond, a local search looks for holes.
 _EXACT_POINTS = {2: 100_000, 3: 20_000, 4: 3000, 5: 400, 6: 100, 7: 40, 8: 20}
+# Of the local search, whose answer is reported as an estimate.
 _STARTS, _STEPS = 200, 300
 
 

@@ -11,6 +11,7 @@ from sparsuit._runtime.norms import unit_rows
 from sparsuit._runtime.types import Array
 from sparsuit.clustering.neighbors import most_similar
 
+# Singular values below this share of the largest are zero.
 _ROUNDING = 1e-10
 
 

@@ -18,7 +18,9 @@ from sparsuit.structures.base import Structure, check_structure
 from sparsuit.structures.growth import Growth
 from sparsuit.structures.unstructured import Unstructured
 
+# Features whose 4,096 subsets can all be tried.
 _ENUMERABLE = 12
+# Grown beyond that, for an answer that is reported as an estimate.
 _RANDOM_SUPPORTS = 30
 
 

@@ -17,6 +17,7 @@ from sparsuit.diagnostics.geometry import principal_angles
 from sparsuit.metrics import exact_feature_selection
 from sparsuit.pursuit.self_express import self_express
 
+# The printed table stays short, and a rate from this many points is good to a percent.
 _PAIRS_SHOWN, _CODED_POINTS = 5, 10_000
 
 

@@ -13,6 +13,7 @@ from sparsuit.pursuit.omp import omp
 
 # A patch is coded until its residual is this many times the noise's (Elad and Aharon, 2006).
 _GAIN = 1.15
+# It bounds the memory, since all the patches are many times the image.
 _PATCHES_AT_ONCE = 1 << 16
 
 

@@ -17,6 +17,7 @@ from sparsuit.structures.names import fold
 
 # Whole numbers with this many different codes among them are IDs, such as tickets, and not mistyped numbers.
 _LEAST_CODES = 5
+# Rows, spread over the table, that are read as text before a whole column is.
 _SAMPLED_ROWS = 100
 
 

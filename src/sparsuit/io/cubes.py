@@ -14,6 +14,7 @@ Rows = Literal["first", "last", "pixels", "pixels-bands-first"]
 
 # Slices are separate samples if neighbors differ at least this much, as a share of how much distant ones do.
 _UNRELATED = 0.5
+# Pairs of neighboring slices, spread over the array, so that a large one is not read whole.
 _COMPARED_SLICES = 16
 
 

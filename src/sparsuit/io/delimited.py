@@ -21,6 +21,7 @@ from sparsuit.io.layout import Layout, find_layout
 from sparsuit.io.table import Table
 from sparsuit.io.text import Text, text_of
 
+# Enough to show how a file ends its lines and pads its cells.
 _FIRST_BYTES = 1 << 16
 
 

@@ -26,6 +26,7 @@ from sparsuit.structures.names import fold
 _LEAST_SUMMED_ROWS = 3
 # A row with a name could be a mixture of a few others, but not of so many.
 _MANY_ROWS = 10
+# Cells that show a column's kind, and whether it holds names; and the most characters to store at a fixed width.
 _JUDGED_ROWS, _JUDGED_NAMES, _LONGEST_COLUMN = 200, 10_000, 1 << 26
 
 

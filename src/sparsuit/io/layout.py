@@ -14,6 +14,7 @@ from sparsuit.io.text import Record, Text
 
 # In brackets, with a mark that names lack, a rule of dashes, or a common unit.
 _UNIT = re.compile(r"(?i)[(\[].*[)\]]|.*[%/\u00b0\u00b5].*|:?-+:?|units?|[kcmn]?[gmlsva]|k?(hz|pa)|min|h|k|years?")
+# Enough to show what a column holds.
 _JUDGED_ROWS = 24
 # Each column of text is handled by itself, in a fifth of a millisecond, only to be left out.
 _MOST_TEXT_COLUMNS = 10_000

@@ -17,6 +17,7 @@ from sparsuit.structures.names import NameIndex, fold
 _INDEX_HEADINGS = ("", "unnamed: 0", "index", "x", "...1", "#", "no", "no.", "row")
 #: How a table marks that its row and its column belong together, or do not.
 YES, NO = {"1", "true", "yes", "x", "\N{CHECK MARK}"}, {"", "0", "false", "no"}
+# Enough to show the delimiter.
 _JUDGED_LINES = 200
 _FEATURE_SHARE = 0.1
 # Empty cells that short rows may be filled with: enough for 10,000 sets, of which one has 2,000 genes.

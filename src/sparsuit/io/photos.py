@@ -16,6 +16,7 @@ from sparsuit.io.picture import Picture
 # A PNG starts with 8 bytes of signature and a header of 25, which holds the depth and then the kind of colour.
 _PNG_HEADER_END, _PNG_DEPTH = 33, 24
 _PNG_COLOUR_CHUNKS = b"gAMA", b"cHRM", b"sRGB", b"cICP"
+# Pillow's default of 75 would add more error than denoising leaves.
 _JPEG_QUALITY = 95
 # After the width and the height comes the highest level.
 _PPM_OF_16_BITS = re.compile(rb"P[36](?:(?:\s|#.*+)++[0-9]++){2}(?:\s|#.*+)++(?!255\s)[0-9]{3}")

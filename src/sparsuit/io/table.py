@@ -12,6 +12,7 @@ from sparsuit._runtime.stored import Stored
 from sparsuit._runtime.types import Array, Matrix
 from sparsuit.structures.names import NameIndex
 
+# As many as fit in an error message.
 _LISTED_NAMES = 12
 
 

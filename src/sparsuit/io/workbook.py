@@ -12,6 +12,7 @@ from sparsuit.io.text import Text, text_of
 from sparsuit.structures.names import NameIndex
 
 SUFFIXES = (".xlsx", ".xlsm")
+# Roughly, as a Python object in a list.
 _BYTES_PER_CELL = 50
 
 

@@ -15,6 +15,7 @@ from sparsuit.learning.samples import Batch
 
 # Each chunk prepares the atoms afresh, so it needs this many samples an atom; and enough to hide Python's work.
 _SAMPLES_PER_ATOM, _LEAST_CHUNK = 4, 1024
+# It bounds a chunk's memory where the samples are wide.
 _CHUNK_ENTRIES = 1 << 24
 # A chunk offers new atoms: one for this many atoms.
 _ATOMS_PER_OFFER = 8

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from sparsuit.plot.axes import axes_for, cluster_colours, literal
 
+# Along a side. Smaller cells would leave a sparse graph invisible.
 _AFFINITY_CELLS = 250
 
 

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from sparsuit.plot.axes import axes_for, literal
 
+# As many as a legend holds.
 _NAMED_CURVES = 12
 
 

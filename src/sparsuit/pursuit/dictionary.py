@@ -28,6 +28,7 @@ GRAM_UNIT = 1 / FULL_SCALE
 GROUP = 4 * ROWS_AT_ONCE
 #: How a step finds every column's product with the residual. `batched/batch.py` describes them.
 RESIDUAL, GRAM, PEAKS = 0, 1, 2
+# A tile's side: large enough for BLAS, and small enough to share among threads.
 _GRAM_TILE = 512
 _NO_GRAM = np.zeros((0, 0))
 _NO_ROUGH = np.zeros((0, 0), np.float32)

@@ -170,7 +170,7 @@ def _fit(spectrum: Spectrum, noise: Array | None, grid: _Grid, divisors: Array, 
     spare = max(round(m - counts.sum()), 0) + grid.spare[power, step]
     # Doubt is that of plain ridge regression, which does not presume that what A hardly sees is small.
     # It has at least the fit's noise.
-    plain = np.count_nonzero(variances[0].sum(axis=1) < variances[power, step].sum()) - 1
+    plain = int(np.count_nonzero(variances[0].sum(axis=1) < variances[power, step].sum())) - 1
     plain = max(plain, _wary_median(nats[0], variances[0].sum(axis=1)))
     prior = variances[0, plain, :, None] / top / _RIDGES[plain] + 1e-300
     left = _share_left(

@@ -21,6 +21,7 @@ _SOME_KURTOSIS = 1.0
 _CUT_OFF = 2.4
 # No one value of the target counts for more than this share of the rows. Ties would draw the scale to zero.
 _MOST_TIED = 0.05
+# Of EM for the errors' centre and scale, which starts near its answer.
 _SCALE_STEPS = 12
 # A row that is hard to predict is excused at most twice the error. Beyond that, a feature would rest on it alone.
 _LEAST_PRECISION = 0.25

@@ -85,8 +85,8 @@ def screen(
     """
     usable = np.flatnonzero(model.design.columns_of.sizes)
     members = np.unique(np.concatenate([choice.features for choice in choices]))
-    room = min(max(_SPARE, 2 * len(members)) + 2 * n_wanted, _MOST_POOLED - len(members))
-    has_room_for_all = len(usable) <= len(members) + room
+    n_spare = min(max(_SPARE, 2 * len(members)) + 2 * n_wanted, _MOST_POOLED - len(members))
+    has_room_for_all = len(usable) <= len(members) + n_spare
     ranks = savings = np.full(len(naming.prior.prices), -np.inf)
     blocks, n_tried = list[tuple[Array, int]](), (_GROUPS if naming.has_groups else _BLOCKS) + 2 * n_wanted
     for choice in choices:
@@ -97,11 +97,11 @@ def screen(
             savings, ranks = np.maximum(savings, gains - prices), np.maximum(ranks, np.fmax(gains - prices, stand_ins))
             leaders = naming.best_blocks(choice, weak_gains, prices, n_tried) if len(leaders) else NONE
         if not (has_room_for_all or n_wanted):
-            leaders = leaders[: 1 + np.searchsorted(np.cumsum(naming.blocks.sizes[leaders]), room / len(choices))]
+            leaders = leaders[: 1 + np.searchsorted(np.cumsum(naming.blocks.sizes[leaders]), n_spare / len(choices))]
         blocks += _blocks_to_flip(naming, choice, leaders)
 
     ranks[members] = -np.inf
-    singles = usable if has_room_for_all else usable[np.argpartition(-ranks[usable], room)[:room]]
+    singles = usable if has_room_for_all else usable[np.argpartition(-ranks[usable], n_spare)[:n_spare]]
     parts, groups = [features for features, _ in blocks], np.array([group for _, group in blocks], np.int32)
     needed = np.concatenate([singles[ranks[singles] > -_PLAUSIBLE], *parts[:_NEEDED_BLOCKS]])
     sets = Sets.listed(parts)

@@ -21,6 +21,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from sparsuit._runtime.types import Array
 
+# A cache line, and the widest vector register.
 _BYTES = 64
 #: Lanes in a float32 value; a multiple of the number in a float64 one.
 WIDTH = _BYTES // 4

@@ -14,6 +14,7 @@ from sparsuit.imaging.solver.priors import Prior
 
 # The penalty on the gradient, over the operator's mean gain. Ten times more or less makes little difference.
 _PENALTY = 0.005
+# Of conjugate gradients. The fit is only a start, and the probe only a yes or no.
 _STEPS, _PROBE_STEPS = 12, 8
 # The squared frequencies, in radians, of waves of about 200, 30 and 14 pixels.
 _LONGEST, _LONG, _SHORT = 0.001, 0.05, 0.2

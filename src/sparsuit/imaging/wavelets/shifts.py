@@ -8,7 +8,9 @@ from sparsuit.recovery.passing.prior import Posterior, Prior
 from sparsuit.recovery.passing.rounds import Belief, pass_messages
 from sparsuit.recovery.passing.setting import Setting
 
+# Shifts of the image, and rounds, for message passing.
 _PASSING_SHIFTS, _PASSING_ROUNDS = 4, 10
+# Rounds in all, the last ones that are averaged, and the share of each step that is repeated.
 _ROUNDS, _AVERAGED, _MOMENTUM = 30, 12, 0.6
 # Each plain round removes a little: this share of the estimate's variance counts as noise.
 _DOUBT_SHARE, _RIDGE_SHARE = 0.15, 0.5

@@ -70,7 +70,7 @@ def pursue_chunk(
 def _pursuit_at(work: Workspace, row: int, slot: int, has_peaks: bool) -> Pursuit:
     n_channels, (screen_row, screen_slot) = len(work.scratch), (0, 0) if has_peaks else (row, slot)
     correlation = work.correlations[screen_row * n_channels : (screen_row + 1) * n_channels]
-    screen = Screen(correlation, work.rooms[screen_slot], work.bounds, work.scratch, work.slacks[slot])
+    screen = Screen(correlation, work.divisors[screen_slot], work.bounds, work.scratch, work.slacks[slot])
     fit = fit_at(work.fits, row, slot)
     return by_reference(Pursuit(fit, by_reference(screen), work.feasible[slot], work.progress[slot]))
 
@@ -114,7 +114,7 @@ def _load(dictionary: Dictionary, signals: Signals, work: Workspace, first: int,
         for row in range(count):
             convert(work.fits.mask[row], signals.observed[first + row], 1.0)
             convert(work.vectors[row], work.fits.mask[row], 1.0)
-        multiply(dictionary.rough_squares, work.vectors[:count], work.rooms[:count])
+        multiply(dictionary.rough_squares, work.vectors[:count], work.divisors[:count])
 
     for row in range(count):
         signal, norm = work.fits.signal[row], 0.0

@@ -47,9 +47,9 @@ class _Job:
         for stop in Stop.OUT_OF_ROOM, Stop.UNSOUND:
             if len(again := np.flatnonzero(outcome.stop == stop)):
                 rest = Signals(*(field[again] if len(field) else field for field in signals))
-                form, room = (dictionary, larger) if stop == Stop.OUT_OF_ROOM else (self._with_screen, capacity)
+                form, size = (dictionary, larger) if stop == Stop.OUT_OF_ROOM else (self._with_screen, capacity)
                 order[again] = sum(len(part.stop) for part in parts) + np.arange(len(again))
-                parts.append(self.pursue(form, rest, room, cancelled))
+                parts.append(self.pursue(form, rest, size, cancelled))
         return Outcome.join(parts).take(order)
 
     @cached_property

@@ -18,7 +18,9 @@ from sparsuit.pursuit.least_squares import Fit, write_residual
 #: The divisor of a column that may not be chosen.
 BARRED = np.inf
 SLACK = np.dtype([("correlation", np.float64), ("divisor", np.float64), ("waste", np.int64)])
+# An atom that may lie in the support's span gets a huge bound, and so an exact score.
 _LEAST_DIVISOR = 1e-30
+# Scores within this share of each other differ only by rounding.
 _TIE = 1e-13
 
 

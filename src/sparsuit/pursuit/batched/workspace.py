@@ -13,6 +13,7 @@ from sparsuit.pursuit.batched.screen import SLACK
 from sparsuit.pursuit.dictionary import GRAM, GROUP, PEAKS, Dictionary
 from sparsuit.pursuit.least_squares import Fit, make_fits
 
+# Signals enough for a matrix product to reach its speed, within this much memory.
 _BATCH_SIGNALS, _BATCH_BYTES = 128, 32 << 20
 # Each thread keeps its last workspace up to this size, since making one takes longer than a small pursuit.
 _KEPT_BYTES = 1 << 20
@@ -34,7 +35,7 @@ class Workspace(NamedTuple):
     vectors: Array  # float32 operands of the next product
     correlations: Array
     products: Array
-    rooms: Array
+    divisors: Array
     first_divisors: Array  # a column's divisor before any step
     bounds: Array
     weights: Array  # a direction's weights in float32
@@ -60,14 +61,14 @@ def workspace_for(dictionary: Dictionary, signals: Signals, capacity: int, preci
 
     n_slots, n_screens = 1 if has_gram else n_rows, 1 if has_peaks else n_rows
     signal, mask = padded_zeros((n_rows, n_channels, length)), padded_zeros((n_rows, n_observed))
-    products, rooms = padded_zeros((2, min(n_slots, n_screens), n_columns), np.float32)
+    products, divisors = padded_zeros((2, min(n_slots, n_screens), n_columns), np.float32)
     work = Workspace(
         make_fits(n_slots, signal, mask, capacity, precision=precision, ridge=ridge),
         np.empty(n_rows),
         padded_zeros((n_rows * n_channels, length), np.float32),
         padded_zeros((n_screens * n_channels, n_columns), np.float32),
         products,
-        rooms,
+        divisors,
         padded_zeros((n_columns,), np.float32),
         padded_zeros((dictionary.stride,), np.float32),
         np.zeros(capacity, np.float32),

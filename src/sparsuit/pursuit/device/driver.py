@@ -20,6 +20,7 @@ from sparsuit.pursuit.result import Stop
 
 # The most that the fused kernels' registers hold.
 _FUSED_ATOMS, _FUSED_STEPS, _FUSED_LENGTH = 8192, 64, 64
+# A pursuit of unknown length first gets room for this many steps.
 _FIRST_STEPS = 16
 
 

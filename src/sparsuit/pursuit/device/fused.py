@@ -30,7 +30,7 @@ def bytes_each(atoms: Atoms, n_steps: int) -> int:
 def trace(atoms: Atoms, batch: Batch, request: Request, n_steps: int, floors: Tensor) -> Trace:
     """Take `n_steps` for each signal, or fewer once its energy is down to its floor."""
     (n_atoms, length), n_signals = atoms.rows.shape, batch.values.shape[0]
-    table = atoms.gram if request.ols else atoms.rough_gram  # rooms near zero need every digit
+    table = atoms.gram if request.ols else atoms.rough_gram  # divisors near zero need every digit
     own = batch.numbers if batch.own is None else batch.own
     products = batch.values @ atoms.padded_adjoint
     given = products, batch.values, batch.energies, floors, own, atoms.rows, atoms.gram, table

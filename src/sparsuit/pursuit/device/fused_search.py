@@ -8,6 +8,7 @@ from sparsuit._runtime.devices import Tensor
 from sparsuit.pursuit.device.batch import Atoms
 from sparsuit.pursuit.device.fused import as_torch
 
+# The sides of one thread block's tile.
 _SIGNALS, _ATOMS = 64, 32
 
 

@@ -24,6 +24,7 @@ from sparsuit.pursuit.search.ranking import FREE
 from sparsuit.pursuit.search.state import Search
 from sparsuit.structures.support import forget_changes, move
 
+# In place of a `Stop`.
 _GOES_ON = -1
 # A unit is dropped if it gives less than this share of the least that any step has gained for its price.
 _BACKWARD_SHARE = 0.5

@@ -58,6 +58,7 @@ _STATE = np.dtype(
         ("is_full", np.int64),  # whether the fit ran out of memory
     ]
 )
+# Each thread keeps its last search up to this size, which is a few megabytes.
 _KEPT_ENTRIES = 1 << 19
 _kept = threading.local()
 

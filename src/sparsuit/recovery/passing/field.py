@@ -17,6 +17,7 @@ from sparsuit._runtime.types import Array, Matrix
 N_STATES = 4
 # The first guess is kept at the weight of this many observations.
 _PSEUDO_COUNT = 2.0
+# In each round, on a graph with cycles. The messages carry over to the next round.
 _LOOPY_SWEEPS = 2
 
 

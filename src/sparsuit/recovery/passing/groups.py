@@ -5,7 +5,9 @@ from scipy.special import expit
 
 from sparsuit._runtime.types import Array, Matrix
 
+# Imagined features, so that a state's learned chance never reaches zero.
 _PSEUDO_COUNT = 2.0
+# In each round, for groups that overlap. The others need one.
 _SWEEPS = 3
 
 

@@ -18,8 +18,11 @@ from sparsuit._runtime.types import Array
 
 # A share of a variance below this is lost to rounding.
 _ROUNDING = 1e-13
+# Random entries that estimate a trace. A large operator needs only one probe for them.
 _PROBE_ENTRIES, _MOST_PROBES = 8192, 8
+# Of conjugate gradients. The rounds correct what is left.
 _STEPS, _TOLERANCE = 30, 1e-3
+# A guess's variance is cut to this many times the typical one. See `clip_variance`.
 _WIDEST_GUESS = 3.0
 
 

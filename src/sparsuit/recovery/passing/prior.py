@@ -16,6 +16,7 @@ from sparsuit.structures.unstructured import Unstructured
 # A state much narrower than the noise would only mimic it. Each is held above this many times the noise,
 # up to this share of the widest. Signals in bands are exempt, since their faint part is real.
 _LEAST_RATIO, _LEAST_SHARE = 10.0, 0.3
+# Imagined features at a state's last variance, so that an empty state keeps it.
 _PSEUDO_COUNT = 0.5
 _PRIOR_WEIGHT = 10.0
 

@@ -10,10 +10,13 @@ from sparsuit.recovery.passing.prior import Posterior
 from sparsuit.recovery.passing.setting import Setting
 
 MAX_ROUNDS = 200
+# The share of each change that is taken. Whole steps can oscillate.
 _DAMPING = 0.7
+# The noise's variance at the start, and the least that rounding allows.
 _FIRST_NOISE, _LEAST_NOISE = 1e-3, 1e-11
 # It has settled when a round moves the estimate by this share of its own uncertainty.
 _SETTLED = 1e-3
+# Rounds with no new best, after which the best so far is returned.
 _PATIENCE = 30
 # A correction of the spare measurements by more than this factor would be mostly its own noise.
 _LEAST_COUNTED = 0.4

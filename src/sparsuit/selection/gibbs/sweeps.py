@@ -36,11 +36,13 @@ SUMS = np.dtype([("n_samples", np.int64), ("n_entries", np.int64)])
 #: What `run` does. To descend is to sweep at a heat that takes only the moves that save bits, at one level.
 #: To profile is to tune the prior variance at each level.
 CLIMB, TUNE, PROFILE, DESCEND, WARM_UP, SAMPLE, RECORD = range(7)
+# The power of a move's weight in a descent. It makes the best move all but certain.
 _DESCENDING_HEAT = 1e3
 # A climb goes on until it is this many bits behind its best, since weak features pay only together.
 _PATIENCE = 8.0
 # Moves of the variance and the level refit every member, so a sweep tries them once for each so many members.
 _MEMBERS_A_REFIT = 32
+# Tries, in each sweep, to name the same features by other groups.
 _REGROUPINGS = 6
 # The prior variance is tuned by factors of 16 and of 2.
 _LONG_STEP, _SHORT_STEP = 8, 2

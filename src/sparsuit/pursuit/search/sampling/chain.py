@@ -15,6 +15,7 @@ from sparsuit.pursuit.search.sampling.orthant import Orthant, make_orthant, orth
 from sparsuit.structures.costs import Moves
 from sparsuit.structures.support import Support, make_support, move
 
+# For the rows of the Gram matrix that a walk remembers.
 _GRAM_BYTES = 128 << 20
 _DOUBLE = float(np.finfo(np.float64).eps)
 _STATE = np.dtype(
