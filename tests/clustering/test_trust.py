@@ -155,3 +155,10 @@ def test_yes_or_no_answers_are_grouped_round_their_common_patterns(seed):
     patterns, y = linalg.hadamard(8)[1:7] > 0, rng.integers(6, size=800)
     X = patterns[y] ^ (rng.random((800, 8)) < 0.07)
     assert clustering_accuracy(y, SubspaceClustering(6).fit_predict(X)) > 0.9
+
+
+def test_many_noisy_points_on_subspaces_need_no_graph_beyond_the_sample():
+    X, y = union_of_subspaces(5, 6, 9, 4000, noise=0.05)
+    model = SubspaceClustering(5).fit(X)
+    assert clustering_accuracy(y, model.labels_) > 0.998
+    assert np.count_nonzero(model.affinity_matrix_.sum(axis=1)) <= 4000

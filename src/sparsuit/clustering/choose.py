@@ -78,7 +78,7 @@ def best_partition(views: list[View], n_clusters: int, options: Options) -> Part
         graph = _mean_walk([trial.graph for trial in voters if trial.view is view])
     if judge and options.refine and labels.any() and not view.is_discrete(n_clusters):
         labels = split_and_merge(labels, graph, judge, seed=options.seed, n_jobs=options.n_jobs)
-        labels = reassign(labels, graph, judge) if judge.n_judged == len(view) else labels
+        labels = reassign(labels, graph, view, judge)
     return Partition(view, renumber(labels), graph, trials)
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from sparsuit._runtime.chunks import run_each
 from sparsuit._runtime.types import Array, Matrix
-from sparsuit.clustering.judge import Judge, padded_leakage
+from sparsuit.clustering.judge import Judge, padded_leakage, sample_size
 from sparsuit.clustering.spectral import embed, links_between, renumber, round_embedding
+from sparsuit.clustering.view import View
 
 # The best few splits are each tried with the best few merges.
 _SHORTLIST = 3
@@ -19,8 +20,8 @@ _LEAKAGE_WEIGHT = 0.2
 _SIZE_SHARE = 1 / 3
 # A smaller gain is rounding, and could go on for ever.
 _LEAST_GAIN = 1.001
-# At this mean silhouette, the next subspace is three times as far as a point's own.
-_CLEARLY_FLAT, _REASSIGN_STEPS = 0.5, 10
+# At this mean silhouette, the next subspace is twice as far as a point's own.
+_CLEARLY_FLAT, _REASSIGN_STEPS = 1 / 3, 10
 # A point leaves its cluster only for one that is this much nearer.
 _CLEARLY_NEARER = 1.25
 
@@ -71,16 +72,20 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
     return labels
 
 
-def reassign(labels: Array, graph: Matrix, judge: Judge) -> Array:
-    """Move each point to its nearest subspace, while that helps. The judge must see every point.
+def reassign(labels: Array, graph: Matrix, view: View, judge: Judge) -> Array:
+    """Move each point to its nearest subspace, while that helps.
 
     Where clusters are not clearly flat, that would only fit the judge's noise.
     """
+    n_clusters = int(labels.max()) + 1
+    if len(view) > sample_size(n_clusters) or judge.distances(labels)[1].mean() < _CLEARLY_FLAT:
+        return labels
+    judge = judge if judge.n_judged == len(view) else Judge(view, n_clusters, sample=len(view))
     for _ in range(_REASSIGN_STEPS):
-        distances, silhouettes = judge.distances(labels)
+        distances = judge.distances(labels)[0]
         distances[labels, np.arange(len(labels))] /= _CLEARLY_NEARER
         moved = distances.argmin(axis=0)
-        if silhouettes.mean() < _CLEARLY_FLAT or len(np.unique(moved)) <= labels.max():
+        if len(np.unique(moved)) < n_clusters:
             break
         if not (_worth(graph, judge, moved) > _worth(graph, judge, labels)).all():
             break
