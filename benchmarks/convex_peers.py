@@ -36,4 +36,6 @@ def in_wavelets(operator, image, wavelet):
 
 
 def basis_pursuit(A, y, noise_norm=0.0):
+    if not isinstance(A, np.ndarray):  # SPGL1 asks `np.isreal(A).all()`, which needs this of an operator
+        A.imag = np.float64(0)
     return spgl1.spgl1(A, y, sigma=noise_norm, iter_lim=3000)[0]
