@@ -47,9 +47,10 @@ def split_and_merge(labels: Array, graph: Matrix, judge: Judge, *, seed: int, n_
     def shortlist(options: list[Array]) -> list[int]:
         return np.argsort(run_each(judge.score, options, n_jobs=n_jobs), kind="stable")[::-1].tolist()
 
-    count, best = int(labels.max()) + 1, worth(labels)
+    count = int(labels.max()) + 1
     if count < _FEWEST_CLUSTERS:
         return labels
+    best = worth(labels)
     for _ in range(count):
         splits = run_each(split, range(count), n_jobs=n_jobs)
         divisible = [cluster for cluster in range(count) if splits[cluster].max() == count]

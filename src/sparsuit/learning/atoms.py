@@ -47,8 +47,13 @@ def newcomers(offers: Array, atoms: Array, positive: bool) -> Array:
     offers = offers - (np.abs(along) > _limit(positive)) * along * atoms[nearest]
     offers = np.maximum(offers, 0) if positive else offers
     offers = unit(offers[offers.any(axis=1)])
-    is_repeated = np.abs(np.tril(offers @ offers.conj().T, -1)).max(axis=1, initial=0) > _limit(positive)
+    is_repeated = _nearest_earlier(offers) > _limit(positive)
     return offers[~is_repeated]
+
+
+def _nearest_earlier(atoms: Array) -> Array:
+    """Each atom's largest absolute cosine with one before it."""
+    return np.abs(np.tril(atoms @ atoms.conj().T, -1)).max(axis=1, initial=0)
 
 
 def _limit(positive: bool) -> float:
@@ -62,7 +67,7 @@ def useless(atoms: Array, energies: Array, n_fixed: int, positive: bool, *, stri
     """
     order = np.argsort(-np.where(np.arange(len(atoms)) < n_fixed, np.inf, energies), kind="stable")
     nearest = np.empty(len(atoms))
-    nearest[order] = np.abs(np.tril(atoms[order] @ atoms[order].conj().T, -1)).max(axis=1)
+    nearest[order] = _nearest_earlier(atoms[order])
     worths = energies * (1 - nearest**2) * (nearest < _limit(positive))
     middle, high = np.quantile(worths, [0.5, 0.84])
     least = 0 if strictly or not middle else middle * (middle / high) ** _IDLE_DEVIATIONS
